@@ -175,6 +175,33 @@ static void every_op_on_the_gpu(void **state) {
     run_every_op(back_ends, count);
 }
 
+/* The widest layer for a cluster, and both sizes of a grid's blocks. Rows end at every step, in each group of eight. */
+static void resident_weights_on_the_gpu(void **state) {
+    (void)state;
+    static const char *const OPS[] = {"lstm", "gru", "mlstm"};
+    static const int UNITS[] = {250, 300, 1030};
+#ifndef LS_WITH_HOPPER
+    skip();
+#endif
+    if (!gpu_is_present()) skip();
+    tally cases = {0};
+    for (int i = 0; i < LS_COUNT(OPS) * LS_COUNT(UNITS); i++) {
+        char yaml[512];
+        snprintf(yaml, sizeof yaml,
+                 "format: 1\ninputs: {ids: {kind: sequence, vocabulary: 29}}\nnodes:\n"
+                 "  - {name: embed, op: embedding, input: ids, weight: embed, width: 10}\n"
+                 "  - {name: rnn, op: %s, input: embed, units: %d, layers: 2, weights: rnn}\noutputs: [rnn, rnn.h]\n",
+                 OPS[i % LS_COUNT(OPS)], UNITS[i / LS_COUNT(OPS)]);
+        workload *work = workload_create(yaml, LENGTHS, LS_COUNT(LENGTHS), 1);
+        workload_solve(work);
+        for (loomstep_precision precision = LOOMSTEP_FP16; precision <= LOOMSTEP_BF16; precision++)
+            run_case(work, work->model->graph.nodes[2].body.op, (back_end){"gpu:0", "hopper", precision},
+                     (geometry){27, 8, 0, 0, 30}, &cases);
+        workload_free(work);
+    }
+    conclude(cases);
+}
+
 static void run_large_layer(const char *op_name, int ids, int inputs, const char *keys, tally *cases) {
     static const int SHORT_LENGTHS[] = {6, 0, 1, 5, 4, 6, 3};
     char yaml[512];
@@ -211,9 +238,10 @@ static void benchmark_shapes_on_the_gpu(void **state) {
 }
 
 int main(int argc, char **argv) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_op_has_a_case), cmocka_unit_test(every_op_on_the_cpu),
-                                       cmocka_unit_test(winograd_on_the_cpu), cmocka_unit_test(every_op_on_the_gpu),
-                                       cmocka_unit_test(benchmark_shapes_on_the_gpu)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_op_has_a_case),         cmocka_unit_test(every_op_on_the_cpu),
+        cmocka_unit_test(winograd_on_the_cpu),         cmocka_unit_test(every_op_on_the_gpu),
+        cmocka_unit_test(resident_weights_on_the_gpu), cmocka_unit_test(benchmark_shapes_on_the_gpu)};
     if (argc > 1) cmocka_set_test_filter(argv[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

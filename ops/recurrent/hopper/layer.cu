@@ -34,14 +34,14 @@ ls_layer_steps stretch(const ls_layer_steps &all, int first, int end) {
 loomstep_status run(const ls_cuda_context *cuda, const ls_layer_shape *shape, const void *packed,
                     const ls_layer_steps *steps, loomstep_error *err) {
     const Layer layer = {*cuda, *shape, locate_weights(*shape, packed)};
-    int row_limit = resident_row_limit(layer);
+    int row_limit = resident_row_limit(layer), token_limit = resident_token_limit(layer);
     auto is_resident = [&](int step) {
         return live_rows(*steps, step) <= row_limit && steps->steps - step >= FEWEST_RESIDENT_STEPS;
     };
     for (int first = 0, end; first < steps->steps; first = end) {
         end = first + 1;
         if (is_resident(first)) {
-            while (end < steps->steps && steps->offsets[end + 1] - steps->offsets[first] <= RESIDENT_TOKENS) end++;
+            while (end < steps->steps && steps->offsets[end + 1] - steps->offsets[first] <= token_limit) end++;
             bool ran;
             LS_TRY(run_resident(layer, stretch(*steps, first, end), &ran, err));
             if (ran) continue;

@@ -101,6 +101,14 @@ __device__ inline void send_word(int *to, int value, Barrier &barrier, int rank)
                  : "memory");
 }
 
+/* The same for sixteen bytes, to cluster addresses. */
+__device__ inline void send_octet(uint32_t to, uint4 value, uint32_t barrier) {
+    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];"
+                 :
+                 : "r"(to), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w), "r"(barrier)
+                 : "memory");
+}
+
 __device__ inline uint64_t cache_policy(bool evict_first) {
     uint64_t policy;
     if (evict_first)
