@@ -13,20 +13,31 @@ static int64_t first_token(const ls_row *row) {
     return ls_record_start(row->ticket.chunk, ls_row_record(row, 0)) + row->done;
 }
 
-void ls_write_sequence(const ls_batch *batch, int input, ls_matrix to) {
-    enum { ROWS_AHEAD = 8 };
+static const int32_t *ids_of(const ls_row *row, int input) {
+    return (const int32_t *)row->ticket.chunk->inputs[input] + first_token(row);
+}
+
+/* A row's steps land far apart, so only as many are written together as the cache can keep lines for. */
+static void write_ids(const ls_batch *batch, int input, int32_t *to) {
+    enum { ROWS_AHEAD = 8, STEPS_TOGETHER = 16 };
     const int32_t *offsets = batch->window.offsets;
-    for (int r = 0; r < offsets[1]; r++) {
-        const ls_row *row = &batch->rows[r], *ahead = &batch->rows[LS_MIN(r + ROWS_AHEAD, offsets[1] - 1)];
-        const void *from = row->ticket.chunk->inputs[input];
-        int64_t first = first_token(row);
-        if (to.dtype != LS_I32) {
-            for (int step = 0; step < row->steps; step++) write_row(to, offsets[step] + r, from, first + step);
-            continue;
+    for (int first = 0; first < batch->rows[0].steps; first += STEPS_TOGETHER)
+        for (int r = 0, rows = offsets[first + 1] - offsets[first]; r < rows; r++) {
+            const ls_row *row = &batch->rows[r], *ahead = &batch->rows[LS_MIN(r + ROWS_AHEAD, rows - 1)];
+            const int32_t *from = ids_of(row, input);
+            __builtin_prefetch(ids_of(ahead, input) + LS_MIN(first + STEPS_TOGETHER, ahead->steps) - 1);
+            for (int step = first, end = LS_MIN(first + STEPS_TOGETHER, row->steps); step < end; step++)
+                to[offsets[step] + r] = from[step];
         }
-        __builtin_prefetch((const int32_t *)ahead->ticket.chunk->inputs[input] + first_token(ahead) + ahead->steps - 1);
+}
+
+void ls_write_sequence(const ls_batch *batch, int input, ls_matrix to) {
+    const int32_t *offsets = batch->window.offsets;
+    if (to.dtype == LS_I32) write_ids(batch, input, to.data);
+    for (int r = 0; to.dtype != LS_I32 && r < offsets[1]; r++) {
+        const ls_row *row = &batch->rows[r];
         for (int step = 0; step < row->steps; step++)
-            ((int32_t *)to.data)[offsets[step] + r] = ((const int32_t *)from)[first + step];
+            write_row(to, offsets[step] + r, row->ticket.chunk->inputs[input], first_token(row) + step);
     }
 }
 

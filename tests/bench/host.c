@@ -92,6 +92,7 @@ static void measure(const char *label, const loomstep_model *model, const char *
     printf("%-10s %-8s %9.0f %9.0f %8.2f %8.2f %8.2f %10.0f\n", label, share_prefixes ? "on" : "off", tokens / 1e6,
            (double)atomic_load(&job.computed_tokens) / 1e6, seconds, processor_seconds(RUSAGE_SELF) - all,
            processor_seconds(RUSAGE_THREAD) - reader, tokens / seconds / 1e6);
+    fflush(stdout);
     ls_queue_destroy(&job.queue);
     ls_source_close(source);
     ls_pool_free(&pool);
@@ -153,7 +154,7 @@ static void measure_made(const char *label, int (*make)(char *, uint64_t *), dou
 }
 
 int main(int argc, char **argv) {
-    double tokens = 1e6 * (argc == 2 ? strtod(argv[1], NULL) : 500);
+    double tokens = 1e6 * (argc == 2 ? strtod(argv[1], NULL) : 300);
     require(argc <= 3 && tokens > 0, "usage: bench_host [MILLIONS] or bench_host MODEL INPUT");
     printf("%d cores, %d replicas of %d rows x %d steps\n", ls_usable_cores(), REPLICAS, ROWS, STEPS);
     puts("input      sharing   M tokens  computed  seconds  all CPU   reader M tokens/s");

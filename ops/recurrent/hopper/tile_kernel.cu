@@ -85,6 +85,7 @@ template <class T, int Rows, int Slots, int Cluster> struct Block {
                 ticket.posted.arrive();
             }
             if (!found) return;
+            __syncwarp(); /* only lane 0 saw the ticket fall vacant, and a shuffle orders no memory */
 #pragma unroll
             for (int row = 0; row < Rows; row += WARP)
                 ticket.table_rows[row + lane()] = order.table_row(rank(), row + lane());
