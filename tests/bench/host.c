@@ -154,7 +154,7 @@ static void measure_made(const char *label, int (*make)(char *, uint64_t *), dou
 }
 
 int main(int argc, char **argv) {
-    double tokens = 1e6 * (argc == 2 ? strtod(argv[1], NULL) : 300);
+    double tokens = 1e6 * (argc == 2 ? strtod(argv[1], NULL) : 500);
     require(argc <= 3 && tokens > 0, "usage: bench_host [MILLIONS] or bench_host MODEL INPUT");
     printf("%d cores, %d replicas of %d rows x %d steps\n", ls_usable_cores(), REPLICAS, ROWS, STEPS);
     puts("input      sharing   M tokens  computed  seconds  all CPU   reader M tokens/s");

@@ -117,6 +117,34 @@ static void forks_of_forks_at_any_batch_and_window(void **state) {
     workload_free(work);
 }
 
+/* The batcher forks a record from the one before it, so no earlier one may share more. Ids pass 16 bits here. */
+static void sorting_puts_a_record_after_its_closest_kin(void **state) {
+    (void)state;
+    enum { RECORDS = 300, LONGEST = 48 };
+    static const int32_t IDS[] = {0, 1, 255, 256, 65534, 65535, 70000};
+    static int32_t ids[RECORDS * LONGEST];
+    int64_t offsets[RECORDS + 1] = {0};
+    uint64_t seed = 3;
+    for (int record = 0; record < RECORDS; record++) {
+        int length = record % 2 ? random_between(&seed, 0, LONGEST) : LONGEST - 8;
+        for (int i = 0; i < length; i++)
+            ids[offsets[record] + i] = IDS[ls_random_below(&seed, 20) ? i % 7 : ls_random_below(&seed, 7)];
+        offsets[record + 1] = offsets[record] + length;
+    }
+    loomstep_error error;
+    ls_chunk chunk = {.count = RECORDS, .offsets = offsets, .inputs = (const void *[]){ids}};
+    assert_ok(ls_chunk_sort(&chunk, true, &error));
+    int related = 0;
+    for (int i = 1; i < RECORDS; i++) {
+        int64_t most = 0;
+        for (int j = 0; j < i; j++) most = LS_MAX(most, ls_common_prefix(&chunk, chunk.order[j], chunk.order[i]));
+        if (most >= WINDOW) assert_int_equal(ls_common_prefix(&chunk, chunk.order[i - 1], chunk.order[i]), most);
+        related += most >= WINDOW;
+    }
+    assert_in_range(related, RECORDS / 4, RECORDS);
+    ls_pool_free(&chunk.pool);
+}
+
 static void a_prefix_may_be_longer_than_the_batcher_looks_ahead(void **state) {
     (void)state;
     static const int LENGTHS[] = {700, 650, 300, 700};
@@ -239,6 +267,7 @@ int main(void) {
                                        cmocka_unit_test(a_row_for_each_token_turns_sharing_off),
                                        cmocka_unit_test(single_site_variants_fork_from_one_another),
                                        scratch_test(forks_of_forks_at_any_batch_and_window),
+                                       cmocka_unit_test(sorting_puts_a_record_after_its_closest_kin),
                                        cmocka_unit_test(a_prefix_may_be_longer_than_the_batcher_looks_ahead),
                                        scratch_test(a_job_may_be_empty_or_span_many_chunks),
                                        cmocka_unit_test(a_reversed_layer_takes_whole_records),

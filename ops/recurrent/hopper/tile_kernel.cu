@@ -12,7 +12,8 @@ constexpr int PIPELINE_BYTES = 192 << 10; /* leaves 60 KiB of L1 for the tables 
 constexpr int TICKETS = 4;
 constexpr int CLAIM_AHEAD_BLOCKS = 8; /* enough to hide a claim; any earlier would hoard work that others could do */
 
-/* A tile on its way through the block. */
+/* A tile on its way through the block. Every thread that touches a ticket arrives for itself: racecheck does not
+ * follow an arrival that one lane makes for its warp. */
 template <int Rows> struct Ticket {
     Tile tile;
     int table_rows[Rows];
@@ -49,8 +50,8 @@ template <class T, int Rows, int Slots, int Cluster> struct Block {
         for (Ticket<Rows> &ticket : tickets) {
             ticket.numbered.init(1);
             ticket.posted.init(1);
-            ticket.ready.init(1);
-            ticket.stored.init(MULTIPLIERS / WARP);
+            ticket.ready.init(WARP);
+            ticket.stored.init(MULTIPLIERS);
             ticket.vacant.init(Cluster);
         }
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
@@ -85,15 +86,13 @@ template <class T, int Rows, int Slots, int Cluster> struct Block {
                 ticket.posted.arrive();
             }
             if (!found) return;
-            __syncwarp(); /* only lane 0 saw the ticket fall vacant, and a shuffle orders no memory */
+            ticket.posted.wait(at.parity); /* only lane 0 saw the ticket fall vacant, and a shuffle orders no memory */
 #pragma unroll
             for (int row = 0; row < Rows; row += WARP)
                 ticket.table_rows[row + lane()] = order.table_row(rank(), row + lane());
-            __syncwarp();
-            if (lane() == 0) {
+            if (lane() == 0)
                 spin_until([&] { return load_acquiring(order.band_counter()) >= order.count_when_ready(); });
-                ticket.ready.arrive();
-            }
+            ticket.ready.arrive();
         }
     }
 
@@ -162,11 +161,6 @@ template <class T, int Rows, int Slots, int Cluster> struct Block {
         }
     }
 
-    __device__ void report_stored(Ticket<Rows> &ticket) {
-        __syncwarp();
-        if (lane() == 0) ticket.stored.arrive();
-    }
-
     /* A tile's epilogue is held back and done under the next tile's first blocks, so the tensor cores do not idle. */
     __device__ void multiply() {
         const int own_rows = __shfl_sync(ALL_LANES, threadIdx.x / WARPGROUP, 0) * WGMMA_ROWS * LINE_BYTES;
@@ -178,7 +172,7 @@ template <class T, int Rows, int Slots, int Cluster> struct Block {
             Ticket<Rows> &ticket = tickets[at.index], &earlier = tickets[at.previous()];
             if (held_pieces && !__all_sync(ALL_LANES, ticket.ready.is_over(at.parity) && ticket.tile.blocks > PIECES)) {
                 finish_tile<T>(earlier.tile, earlier.table_rows, held);
-                report_stored(earlier);
+                earlier.stored.arrive();
                 held_pieces = 0;
 #pragma unroll
                 for (float &sum : sums) sum = 0; /* tells the compiler that their registers were free */
@@ -203,7 +197,7 @@ template <class T, int Rows, int Slots, int Cluster> struct Block {
                 for (int piece = 1; piece < PIECES; piece++)
                     held[piece - 1] = held[piece]; /* registers have no index */
             }
-            if (held_pieces) report_stored(earlier);
+            if (held_pieces) earlier.stored.arrive();
 #pragma unroll 1
             do multiply_block(block);
             while (++block < blocks);
