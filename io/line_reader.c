@@ -62,6 +62,7 @@ static loomstep_status fill(ls_line_reader *reader, loomstep_error *err) {
     LS_TRY(make_room(reader, err));
     size_t got, room = LS_MIN(reader->capacity - reader->end - 1, LARGEST_FILL);
     loomstep_status status = ls_text_stream_read(&reader->text, reader->buffer + reader->end, room, &got, err);
+    reader->met_cr = reader->met_cr || memchr(reader->buffer + reader->end, '\r', got);
     reader->end += got;
     reader->buffer[reader->end] = '\0';
     reader->bytes_buffered += (int64_t)got;
@@ -87,7 +88,8 @@ loomstep_status ls_line_reader_next(ls_line_reader *reader, ls_line *line, looms
     size_t length = 0;
     for (;;) {
         const char *from = reader->buffer + reader->start + length, *end = reader->buffer + reader->end;
-        const char *stop = reader->lone_cr_ends_line ? from + strcspn(from, "\r\n") : strchrnul(from, '\n');
+        const char *stop =
+            reader->lone_cr_ends_line && reader->met_cr ? from + strcspn(from, "\r\n") : strchrnul(from, '\n');
         length += (size_t)(stop - from);
         if (stop < end && *stop == '\0') return reject_nul(reader, reader->number + 1, err);
         if (length > LS_LONGEST_LINE) return reject_long_line(reader, err);

@@ -13,6 +13,7 @@ typedef struct ls_line_reader {
     int64_t number;         /* of the newest line, counted from 1 */
     int64_t record;         /* the record being read, which its owner sets for messages; 0 for none */
     bool lone_cr_ends_line; /* LF and CRLF always do. Starts true only when the file seems to have no LF. */
+    bool met_cr;            /* until then, the faster search for LF alone will do */
     bool is_npy;            /* the one binary format that is let through, to be read by size */
 
     ls_text_stream text;

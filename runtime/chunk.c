@@ -70,7 +70,7 @@ static uint32_t find_branch(const trunk *from, const int32_t *ids, int64_t lengt
     return (uint32_t)(ids[place] < from->ids[place] ? place : 2 * TRUNK_TOKENS - place) << 16 | token;
 }
 
-/* A merge sort, in which each worker sorts one run and then merges a pair of them. */
+/* A merge sort, in which each worker sorts one run and then writes its share of each merge. */
 typedef struct sorting {
     ls_chunk *chunk;
     int (*compare)(const void *, const void *, void *);
@@ -99,15 +99,32 @@ static void sort_runs(void *context, int64_t first, int64_t end, int member) {
         qsort_r(s->keys + at, (size_t)LS_MIN(s->run, s->count - at), sizeof *s->keys, s->compare, s->chunk);
 }
 
+static bool precedes(const sorting *s, int64_t a, int64_t b) {
+    return s->compare(&s->keys[a], &s->keys[b], s->chunk) < 0;
+}
+
+/* Writes the merged keys from `to` up to `end`, which lie in one pair of runs. */
+static void merge_part(const sorting *s, int64_t to, int64_t end) {
+    int64_t start = to - to % (2 * s->run), middle = LS_MIN(start + s->run, s->count),
+            last = LS_MIN(middle + s->run, s->count);
+    int64_t a = LS_MAX(start, to - (last - middle));
+    for (int64_t most = LS_MIN(to, middle); a < most;) {
+        int64_t tried = (a + most) / 2;
+        if (precedes(s, tried, middle + to - tried - 1))
+            a = tried + 1;
+        else
+            most = tried;
+    }
+    for (int64_t b = middle + to - a; to < end; to++)
+        s->merged[to] = s->keys[b == last || (a < middle && precedes(s, a, b)) ? a++ : b++];
+}
+
 static void merge_pairs(void *context, int64_t first, int64_t end, int member) {
     (void)member;
     const sorting *s = context;
-    for (int64_t to = 2 * first * s->run; first < end; first++) {
-        int64_t a = to, middle = LS_MIN(a + s->run, s->count), b = middle, last = LS_MIN(b + s->run, s->count);
-        for (; to < last; to++) {
-            bool from_a = b == last || (a < middle && s->compare(&s->keys[a], &s->keys[b], s->chunk) < 0);
-            s->merged[to] = s->keys[from_a ? a++ : b++];
-        }
+    for (int64_t stop; first < end; first = stop) {
+        stop = LS_MIN(end, LS_ROUND_UP(first + 1, 2 * s->run));
+        merge_part(s, first, stop);
     }
 }
 
@@ -123,7 +140,7 @@ static void sort_keys(sorting *s) {
     s->run = LS_MAX(1, LS_CEIL_DIV(s->count, s->chunk->sorters ? ls_workers_count(s->chunk->sorters) : 1));
     share(s, LS_CEIL_DIV(s->count, s->run), sort_runs);
     for (; s->run < s->count; s->run *= 2) {
-        share(s, LS_CEIL_DIV(s->count, 2 * s->run), merge_pairs);
+        share(s, s->count, merge_pairs);
         sort_key *unmerged = s->keys;
         s->keys = s->merged;
         s->merged = unmerged;

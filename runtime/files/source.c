@@ -8,7 +8,7 @@
 #include "io/variants.h"
 
 /* A slab of text is tokenized while it is still in the cache. */
-enum { SLAB_BYTES = 1 << 21, SLAB_RECORDS = 1 << 13, MOST_WORKERS = 8, PAGE = 4096 };
+enum { SLAB_BYTES = 1 << 21, SLAB_RECORDS = 1 << 13, MOST_WORKERS = 12, PAGE = 4096 };
 enum { KNOWN_FLAGS = 2 * LOOMSTEP_HEAT_MAP - 1 };
 
 /* A record in the slab. Its three parts are kept as offsets, since the slab may move. */

@@ -120,7 +120,7 @@ static void forks_of_forks_at_any_batch_and_window(void **state) {
 /* The batcher forks a record from the one before it, so no earlier one may share more. Ids pass 16 bits here. */
 static void sorting_puts_a_record_after_its_closest_kin(void **state) {
     (void)state;
-    enum { RECORDS = 300, LONGEST = 48 };
+    enum { RECORDS = 1001, LONGEST = 48 };
     static const int32_t IDS[] = {0, 1, 255, 256, 65534, 65535, 70000};
     static int32_t ids[RECORDS * LONGEST];
     int64_t offsets[RECORDS + 1] = {0};
@@ -134,6 +134,14 @@ static void sorting_puts_a_record_after_its_closest_kin(void **state) {
     loomstep_error error;
     ls_chunk chunk = {.count = RECORDS, .offsets = offsets, .inputs = (const void *[]){ids}};
     assert_ok(ls_chunk_sort(&chunk, true, &error));
+    for (int workers = 2; workers <= 7; workers++) {
+        ls_chunk shared = {.count = RECORDS, .offsets = offsets, .inputs = chunk.inputs};
+        assert_ok(ls_workers_create(workers, &shared.sorters, &error));
+        assert_ok(ls_chunk_sort(&shared, true, &error));
+        assert_memory_equal(shared.order, chunk.order, RECORDS * sizeof *chunk.order);
+        ls_workers_destroy(shared.sorters);
+        ls_pool_free(&shared.pool);
+    }
     int related = 0;
     for (int i = 1; i < RECORDS; i++) {
         int64_t most = 0;
