@@ -48,8 +48,8 @@ if(LOOMSTEP_SANITIZE STREQUAL "thread")
 elseif(LOOMSTEP_SANITIZE)
   # Python cannot load a sanitized library, such a build is not installed, and real models would take minutes.
   list(FILTER scripts EXCLUDE REGEX "/(python|install)/[^/]*$|/test_(unirep|expected|docs).py$")
-  # These only repeat, many times, CPU code that the other tests of gradients run.
-  set(selection -k "not finite_differences and not (fifty_steps and cpu)")
+  # These only repeat, many times, code that test_ops and the other tests of gradients run.
+  set(selection -k "not finite_differences and not fifty_steps and not pytorch_layers")
 endif()
 list(TRANSFORM scripts REPLACE ".*/([^/]*)/[^/]*$" "\\1" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
@@ -61,7 +61,7 @@ foreach(folder ${folders})
   set_tests_properties(pytest_${folder} PROPERTIES ENVIRONMENT LOOMSTEP_BUILD=${PROJECT_BINARY_DIR} COST 10)
 endforeach()
 if(TEST pytest_train)
-  set_tests_properties(pytest_train PROPERTIES COST 20) # the longest starts first
+  set_tests_properties(pytest_train pytest_program PROPERTIES COST 20) # the longest start first
 endif()
 
 if(LOOMSTEP_SANITIZE)
