@@ -6,7 +6,9 @@
 #include "base/numbers.h"
 
 /* Records stay side by side when they share this many tokens, a usual window's worth. */
-enum { KINSHIP_TOKENS = 16, TRUNK_TOKENS = 4096 };
+enum { KINSHIP_TOKENS = 16 };
+/* Twice this must fit in the upper half of a key's branch. */
+enum { TRUNK_TOKENS = 4096 };
 
 static int64_t common_start(const int32_t *x, const int32_t *y, int64_t most) {
     enum { STRIDE = 16 };

@@ -9,7 +9,6 @@
 namespace ls_hopper {
 namespace {
 
-constexpr int MAX_BLOCKS = MOST_CLUSTER_BLOCKS;
 constexpr int BLOCK_UNITS = CHUNK_DEPTH, QUAD = 4, THREADS = BLOCK_UNITS / OCTET * WARP;
 constexpr int BLOCKS_TOGETHER = 2; /* on a multiprocessor */
 constexpr int MAX_WAVES = 2, MAX_ROWS = 256;
@@ -37,7 +36,7 @@ struct Inputs {
 };
 
 struct Buffer {
-    uint4 octets[MAX_BLOCKS][MMA_ROWS][QUAD];
+    uint4 octets[MOST_CLUSTER_BLOCKS][MMA_ROWS][QUAD];
     Barrier arrived;
 };
 
@@ -46,7 +45,7 @@ class Exchange {
   public:
     __device__ explicit Exchange(Buffer (&buffers)[2]) : buffers(buffers) {
         for (Buffer &buffer : buffers) {
-            for (int chunk = threadIdx.x / WARP; chunk < MAX_BLOCKS; chunk += THREADS / WARP)
+            for (int chunk = threadIdx.x / WARP; chunk < MOST_CLUSTER_BLOCKS; chunk += THREADS / WARP)
                 buffer.octets[chunk][group_of_thread()][place_in_quad()] = {};
             if (threadIdx.x == 0) buffer.arrived.init(1);
         }
@@ -66,19 +65,19 @@ class Exchange {
                 send_octet(octet_at[i] + shift, octet, barrier_at[i] + shift);
     }
 
-    __device__ void receive(int rows, uint4 (&into)[MAX_BLOCKS]) {
+    __device__ void receive(int rows, uint4 (&into)[MOST_CLUSTER_BLOCKS]) {
         Buffer &buffer = buffers[turn.index];
         if (threadIdx.x == 0) buffer.arrived.arrive_expecting(rows * gridDim.x * QUAD * sizeof(uint4));
         buffer.arrived.wait(turn.parity);
         __syncwarp();
 #pragma unroll
-        for (int chunk = 0; chunk < MAX_BLOCKS; chunk++)
+        for (int chunk = 0; chunk < MOST_CLUSTER_BLOCKS; chunk++)
             into[chunk] = buffer.octets[chunk][group_of_thread()][place_in_quad()];
         turn.advance();
     }
 
   private:
-    static constexpr int TARGETS = MAX_BLOCKS / QUAD;
+    static constexpr int TARGETS = MOST_CLUSTER_BLOCKS / QUAD;
     Buffer *buffers;
     uint32_t octet_at[TARGETS], barrier_at[TARGETS];
     Cursor<2> turn;
@@ -97,7 +96,8 @@ template <class T> __device__ uint4 gather_octet(float first_row, float second_r
 template <class T, bool Multiplicative> struct Warp {
     const ResidentJob &job;
     const int unit = first_unit_of_warp() + group_of_thread();
-    Fragment cell[2][MAX_BLOCKS], mix[MAX_BLOCKS / 2]; /* the mix has eight columns, so two chunks share a fragment */
+    Fragment cell[2][MOST_CLUSTER_BLOCKS],
+        mix[MOST_CLUSTER_BLOCKS / 2]; /* the mix has eight columns, so two chunks share a fragment */
 
     /* Chunks past the layer's depth meet zeros, so any of its weights will do for them. */
     __device__ uint4 load_octet(const Weights &weights, int slot, int first_block, int chunk) const {
@@ -109,7 +109,7 @@ template <class T, bool Multiplicative> struct Warp {
     __device__ void load_weights() {
         const PackedLayer &layer = job.layer;
 #pragma unroll
-        for (int chunk = 0; chunk < MAX_BLOCKS; chunk++) {
+        for (int chunk = 0; chunk < MOST_CLUSTER_BLOCKS; chunk++) {
             auto gate = [&](int index) {
                 return load_octet(layer.cell, gate_slot(unit, index), layer.x_blocks, chunk);
             };
@@ -149,10 +149,10 @@ template <class T, bool Multiplicative> struct Warp {
         return inputs;
     }
 
-    __device__ uint4 mix_state(const uint4 (&h)[MAX_BLOCKS], float2 factors) const {
+    __device__ uint4 mix_state(const uint4 (&h)[MOST_CLUSTER_BLOCKS], float2 factors) const {
         float4 sums[2][2] = {};
 #pragma unroll
-        for (int chunk = 0; chunk < MAX_BLOCKS; chunk++) {
+        for (int chunk = 0; chunk < MOST_CLUSTER_BLOCKS; chunk++) {
             mma<T>(sums[chunk % 2][0], mix[chunk / 2].first, h[chunk].x, h[chunk].y);
             mma<T>(sums[chunk % 2][1], mix[chunk / 2].second, h[chunk].z, h[chunk].w);
         }
@@ -160,10 +160,10 @@ template <class T, bool Multiplicative> struct Warp {
                                ((sums[0][0].y + sums[0][1].y) + (sums[1][0].w + sums[1][1].w)) * factors.y);
     }
 
-    __device__ uint4 advance(const uint4 (&operand)[MAX_BLOCKS], const Inputs &inputs, float2 &c) const {
+    __device__ uint4 advance(const uint4 (&operand)[MOST_CLUSTER_BLOCKS], const Inputs &inputs, float2 &c) const {
         float4 sums[2][2] = {{inputs.gates[0]}, {inputs.gates[1]}}, z[2];
 #pragma unroll
-        for (int chunk = 0; chunk < MAX_BLOCKS; chunk++)
+        for (int chunk = 0; chunk < MOST_CLUSTER_BLOCKS; chunk++)
 #pragma unroll
             for (int half = 0; half < 2; half++) {
                 mma<T>(sums[half][0], cell[half][chunk].first, operand[chunk].x, operand[chunk].y);
@@ -203,7 +203,7 @@ template <class T, bool Multiplicative> struct Warp {
             next_table_rows = find_table_rows(later);
             later_start = later_end, later_end = offset_at(at + 4);
 
-            uint4 operand[MAX_BLOCKS];
+            uint4 operand[MOST_CLUSTER_BLOCKS];
             exchange.receive(step.rows, operand);
             if constexpr (Multiplicative) {
                 exchange.send(step.rows, mix_state(operand, inputs.factors));
