@@ -12,8 +12,8 @@ constexpr int PIPELINE_BYTES = 192 << 10; /* leaves 60 KiB of L1 for the tables 
 constexpr int TICKETS = 4;
 constexpr int CLAIM_AHEAD_BLOCKS = 8; /* enough to hide a claim; any earlier would hoard work that others could do */
 
-/* A tile on its way through the block. Every thread that touches a ticket arrives for itself: racecheck does not
- * follow an arrival that one lane makes for its warp. */
+/* A tile on its way through the block. Every thread that touches a ticket arrives for itself, in its own block:
+ * racecheck does not follow an arrival that one lane makes for its warp, or one relayed through another block. */
 template <int Rows> struct Ticket {
     Tile tile;
     int table_rows[Rows];
@@ -22,7 +22,7 @@ template <int Rows> struct Ticket {
     Barrier posted;   /* `tile` is filled in */
     Barrier ready;    /* so is `table_rows`, and the earlier products of the band are finished */
     Barrier stored;   /* the results are written */
-    Barrier vacant;   /* the whole cluster is done with the ticket */
+    Barrier vacant;   /* the block is done with the ticket; in the first block, the whole cluster is */
 };
 
 /* A block's shared memory, and the roles that meet in it. */
@@ -52,13 +52,14 @@ template <class T, int Rows, int Slots, int Cluster> struct Block {
             ticket.posted.init(1);
             ticket.ready.init(WARP);
             ticket.stored.init(MULTIPLIERS);
-            ticket.vacant.init(Cluster);
+            ticket.vacant.init(rank() == 0 ? Cluster : 1);
         }
         asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
 
     __device__ int claim(const TileJob &job, Cursor<TICKETS> at) {
         Ticket<Rows> &ticket = tickets[at.index];
+        ticket.vacant.wait(at.parity ^ 1);
         if (rank() > 0) {
             ticket.numbered.arrive_expecting(sizeof ticket.number);
             ticket.numbered.wait(at.parity);
@@ -66,7 +67,6 @@ template <class T, int Rows, int Slots, int Cluster> struct Block {
         }
         static_assert(TICKETS % 2 == 0);
         wants_tile.wait((at.index + 1) % 2);
-        ticket.vacant.wait(at.parity ^ 1);
         int number = atomicAdd(job.counters, 1);
         for (int other = 1; other < Cluster; other++) send_word(&ticket.number, number, ticket.numbered, other);
         return number;
@@ -146,10 +146,8 @@ template <class T, int Rows, int Slots, int Cluster> struct Block {
             int *counter = ticket.tile.band_counter;
             ticket.stored.wait(parity);
             increment_releasing(counter);
-            if constexpr (Cluster == 1)
-                ticket.vacant.arrive();
-            else
-                ticket.vacant.arrive_in(0);
+            ticket.vacant.arrive();
+            if (rank() > 0) ticket.vacant.arrive_in(0);
         });
     }
 
