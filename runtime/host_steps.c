@@ -33,8 +33,11 @@ static void write_ids(const ls_batch *batch, int input, int32_t *to) {
 
 void ls_write_sequence(const ls_batch *batch, int input, ls_matrix to) {
     const int32_t *offsets = batch->window.offsets;
-    if (to.dtype == LS_I32) write_ids(batch, input, to.data);
-    for (int r = 0; to.dtype != LS_I32 && r < offsets[1]; r++) {
+    if (to.dtype == LS_I32) {
+        write_ids(batch, input, to.data);
+        return;
+    }
+    for (int r = 0; r < offsets[1]; r++) {
         const ls_row *row = &batch->rows[r];
         for (int step = 0; step < row->steps; step++)
             write_row(to, offsets[step] + r, row->ticket.chunk->inputs[input], first_token(row) + step);

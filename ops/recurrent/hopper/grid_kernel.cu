@@ -12,7 +12,7 @@ constexpr int MULTIPLYING_WARPS = 8;
 constexpr int MULTIPLIERS = MULTIPLYING_WARPS * WARP, FINISHERS = WARPGROUP, THREADS = MULTIPLIERS + FINISHERS;
 constexpr int FEW_UNITS = 8, MANY_UNITS = 16;
 constexpr int REGISTER_STRIPS = 2;
-constexpr int MAX_PASSES = 4; /* over the rows of a step; with more, the tile kernel is faster */
+constexpr int MAX_PASSES = 4, MAX_ROWS = 56; /* of a step; with more of either, the tile kernel is faster */
 constexpr uint32_t UNWRITTEN = 0xffffffff;
 
 __device__ bool is_incomplete(uint4 octet) {
@@ -262,7 +262,7 @@ int units_per_block(int units, int multiprocessors) {
 
 int grid_row_limit(int units, int multiprocessors) {
     int block_units = units_per_block(units, multiprocessors);
-    return block_units ? MAX_PASSES * FINISHERS / block_units : 0;
+    return block_units ? LS_MIN(MAX_PASSES * FINISHERS / block_units, MAX_ROWS) : 0;
 }
 
 cudaError_t launch_grid(const ls_cuda_context &cuda, ls_dtype precision, const ResidentJob &job) {
