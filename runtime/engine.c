@@ -123,13 +123,13 @@ static loomstep_progress progress_of(ls_job *job, double started) {
 
 typedef struct pulse {
     int64_t value;
-    double since;
+    ls_stopwatch since;
 } pulse;
 
 static void check_pulse(loomstep_engine *engine, ls_executor *executor, pulse *last) {
     int64_t value = ls_executor_pulse(executor);
-    if (value < 0 || value != last->value) *last = (pulse){value, ls_now()};
-    if (ls_now() - last->since < engine->stall_seconds) return;
+    if (value < 0 || value != last->value) *last = (pulse){value, ls_stopwatch_start()};
+    if (ls_stopwatch_read(&last->since) < engine->stall_seconds) return;
     const ls_step *step = ls_executor_holdup(executor);
     int device = executor->schedule->streams[step->stream].device;
     if (device == LS_HOST) return; /* a slow disk or reader is not a broken device */
@@ -145,7 +145,7 @@ static void watch(loomstep_engine *engine, ls_job *job, const loomstep_job_optio
                   double started) {
     ls_timeline *finished = job->lead ? &engine->crew.leaders_finished : &engine->crew.replicas_finished;
     pulse pulses[LS_MAX_DEVICES];
-    for (int i = 0; i < LS_MAX_DEVICES; i++) pulses[i] = (pulse){-1, started};
+    for (int i = 0; i < LS_MAX_DEVICES; i++) pulses[i] = (pulse){.value = -1};
     while (!ls_timeline_wait_for(finished, all_finished, LS_TICK_SECONDS)) {
         if (atomic_load(&finished->closed)) {
             join(engine, engine->stalled ? 0 : PARTING_SECONDS);

@@ -1,6 +1,7 @@
 /* A device that fails or stalls, and a caller who cancels: the job ends with its cause, and nothing hangs or leaks. */
 #include <math.h>
 
+#include "base/clock.h"
 #include "tests/runtime/small_models.h"
 #include "tests/support/meddler.h"
 
@@ -73,6 +74,11 @@ static void a_failing_call_ends_the_job_on_the_gpu(void **state) {
     break_every_kind_of_call(spread_over("gpu:0,cpu:0"), 8);
 }
 
+typedef struct onlooker {
+    meddler *meddling;
+    int calls;
+} onlooker;
+
 static void a_stalled_device_is_named(void **state) {
     (void)state;
     loomstep_error error;
@@ -95,6 +101,36 @@ static void a_stalled_device_is_named(void **state) {
         stop_engine(engine);
         assert_all_released(&meddling);
     }
+    workload_free(work);
+}
+
+/* The device stays held after the pause, so that the engine sees no step finish across it. */
+static int pause_then_release(void *context, const loomstep_progress *progress) {
+    (void)progress;
+    onlooker *self = context;
+    if (!self->meddling->victim) return 0;
+    if (++self->calls == 3) ls_sleep(1.6);
+    if (self->calls == 4) self->meddling->released = true;
+    return 0;
+}
+
+static void time_spent_suspended_is_no_stall(void **state) {
+    (void)state;
+    loomstep_error error;
+    loomstep_engine *engine;
+    workload *work = solved_workload(POOLED_MODEL, LENGTHS, LS_COUNT(LENGTHS));
+    loomstep_plan *plan = workload_plan(work, spread_over("cpu:0"));
+    loomstep_engine_options options = {.struct_size = sizeof options, .stall_seconds = 1.5};
+    meddler meddling = {.broken = LAUNCH_CALL, .stalls = true};
+    meddle_with(plan, &meddling);
+    assert_ok(loomstep_engine_create(plan, &options, &engine, &error));
+    job_arrays *job = job_create(work, plan, NULL, RECORDS);
+    loomstep_job_options pausing = {sizeof pausing, pause_then_release, &(onlooker){&meddling}};
+    meddling.countdown = 2;
+    assert_ok(job_run(job, engine, &pausing, &error));
+    assert_ok(job_check(job, &error));
+    job_free(job);
+    stop_engine(engine);
     workload_free(work);
 }
 
@@ -122,14 +158,9 @@ static void an_engine_that_stays_stuck_is_left_behind(void **state) {
     workload_free(work);
 }
 
-typedef struct canceller {
-    meddler *meddling;
-    int calls;
-} canceller;
-
 /* A device is held until the caller is first asked, so the job cannot end before. */
 static int cancel(void *context, const loomstep_progress *progress) {
-    canceller *self = context;
+    onlooker *self = context;
     if (!self->meddling->victim) return 0;
     self->calls += progress->fraction < 1 ? 1 : 100;
     self->meddling->countdown = 0;
@@ -147,7 +178,7 @@ static void cancel_twice(loomstep_plan_options options) {
     loomstep_engine *engine = start_engine(plan);
     job_arrays *job = job_create(work, plan, NULL, MANY_RECORDS);
     for (int round = 0; round < 2; round++) {
-        canceller caller = {&meddling};
+        onlooker caller = {&meddling};
         loomstep_job_options cancelling = {sizeof cancelling, cancel, &caller};
         meddling.victim = NULL;
         meddling.released = false;
@@ -240,6 +271,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {scratch_test(a_failing_call_ends_the_job_with_its_cause),
                                        cmocka_unit_test(a_failing_call_ends_the_job_on_the_gpu),
                                        cmocka_unit_test(a_stalled_device_is_named),
+                                       cmocka_unit_test(time_spent_suspended_is_no_stall),
                                        cmocka_unit_test(an_engine_that_stays_stuck_is_left_behind),
                                        scratch_test(a_cancelled_engine_takes_the_next_job),
                                        cmocka_unit_test(a_cancelled_gpu_takes_the_next_job),
