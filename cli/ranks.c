@@ -51,21 +51,35 @@ static void number_path(const char **path, char numbered[PATH_MAX]) {
     *path = numbered;
 }
 
+/* Equal for ranks that see the same GPUs. Slurm may number each task's own GPUs from 0. */
+static int view_of_gpus(void) {
+    if (getenv("SLURM_GPUS_PER_TASK")) return group.rank;
+    unsigned hash = 0;
+    for (const char *c = getenv("CUDA_VISIBLE_DEVICES"); c && *c; c++) hash = hash * 131 + (unsigned char)*c;
+    return (int)(hash & INT_MAX);
+}
+
+static void find_local_ranks(void) {
+    MPI_Comm machine, sharers;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+    MPI_Comm_split(machine, view_of_gpus(), 0, &sharers);
+    MPI_Comm_rank(sharers, &group.local_rank);
+    MPI_Comm_size(sharers, &group.local_size);
+    MPI_Comm_free(&sharers);
+    MPI_Comm_free(&machine);
+}
+
 loomstep_status ranks_join(options *given, loomstep_error *error) {
     static char log_path[PATH_MAX], trace_path[PATH_MAX];
     if (!was_launched_with_others()) return LOOMSTEP_OK;
     int threads;
-    MPI_Comm machine;
     setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0); /* a rank that spins takes a core from the backward pass */
     MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threads);
     group = (loomstep_group){sizeof group, .add = add, gather, pass};
     MPI_Comm_rank(MPI_COMM_WORLD, &group.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &group.size);
     MPI_Comm_dup(MPI_COMM_WORLD, &parting);
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
-    MPI_Comm_rank(machine, &group.local_rank);
-    MPI_Comm_size(machine, &group.local_size);
-    MPI_Comm_free(&machine);
+    find_local_ranks();
     if (threads < MPI_THREAD_SERIALIZED)
         return FAIL(error, LOOMSTEP_IO_ERROR, "this MPI library does not support threads");
     if (group.size == 1 && !getenv("LOOMSTEP_MPI"))

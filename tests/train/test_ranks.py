@@ -82,6 +82,18 @@ def test_two_ranks_on_one_gpu(gpu, loomstep, ranks, exchange):
     assert_same_tensors(subject.tensors("shared"), subject.tensors(), 1e-3)
 
 
+@pytest.mark.parametrize("setting", ["CUDA_VISIBLE_DEVICES={rank}", "SLURM_GPUS_PER_TASK=2"])
+def test_ranks_divide_only_what_they_share(loomstep, ranks, root, setting):
+    """Cores stand in for the cards: ranks divide both by the same numbers."""
+    cores = len(os.sched_getaffinity(0))
+    if cores < 2 or cores != os.cpu_count():
+        pytest.skip("ranks divide the cores only when they have all of several")
+    words = ["transform", "default", root / "models/sample.txt", "-o", "out.npy", *CPU, "--log-placement"]
+    for settings, threads in [(["CUDA_VISIBLE_DEVICES=0,1"], cores // 2), ([setting], cores)]:
+        ranks.settings = settings
+        assert ranks(words, words).stderr.count(f", {threads} thread") == 2
+
+
 def test_elastic_ranks_are_elastic_replicas(loomstep, ranks):
     subject = Subject(loomstep, "gru")
     run = ["--sync-every", 3, "--elastic", 0.5]
