@@ -54,6 +54,7 @@ typedef struct ls_device_ops {
     loomstep_status (*record)(ls_stream *stream, ls_event *event, loomstep_error *err); /* an event of its own device */
     loomstep_status (*wait)(ls_stream *stream, ls_event *event, loomstep_error *err);   /* any GPU's, once recorded */
     loomstep_status (*query)(ls_device *device, ls_event *event, bool *done, loomstep_error *err);
+    loomstep_status (*is_idle)(ls_stream *stream, bool *idle, loomstep_error *err);
     loomstep_status (*elapsed)(ls_device *device, ls_event *from, ls_event *to, double *seconds, loomstep_error *err);
     /* For the embedding program's memory. The first gives LS_HOST for what the host can read. The second copies to or
      * from the host after that program's work on the default stream, and waits. */

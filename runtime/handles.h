@@ -29,7 +29,7 @@ struct loomstep_plan {
     ls_placement placement;
     loomstep_group group;
     ls_training *training; /* NULL unless it trains */
-    bool share_prefixes;
+    bool share_prefixes, copy_through_host;
     int input_count;
     loomstep_port *inputs, *outputs;
     atomic_bool held_by_stalled_engine; /* a thread is stuck in a device, so neither this nor the model is ever freed */
@@ -42,7 +42,8 @@ struct loomstep_engine {
     pthread_mutex_t turn;  /* held for a whole job */
     pthread_mutex_t guard; /* of `failure` and crew.job */
     loomstep_error failure;
-    bool stalled, has_trained;
+    atomic_bool stalled;
+    bool has_trained;
     int executor_count;
     ls_executor executors[LS_MAX_DEVICES];
     ls_totals totals;

@@ -71,7 +71,7 @@ static loomstep_status survey(loomstep_plan *plan, const loomstep_plan_options *
         ls_device_info *device = &topology->devices[a];
         open_devices += !device->pins_only;
         if (options->memory_limit) device->memory = LS_MIN(device->memory, (double)options->memory_limit);
-        for (int b = 0; options->flags & LOOMSTEP_COPY_THROUGH_HOST && b < topology->device_count; b++)
+        for (int b = 0; plan->copy_through_host && b < topology->device_count; b++)
             if (ls_is_gpu(topology, a) && ls_is_gpu(topology, b))
                 topology->links[a][b] = (ls_link){.why_not = "as asked"};
     }
@@ -138,6 +138,7 @@ static loomstep_status make(loomstep_plan *plan, const loomstep_plan_options *op
                           .lowering = {options->batch, options->window, options->unroll, options->shards}};
     if (options->kernel) LS_NEED(request.costs.kernel = ls_pool_format(&plan->pool, "%s", options->kernel));
     plan->share_prefixes = !(options->flags & LOOMSTEP_NO_PREFIX_SHARING);
+    plan->copy_through_host = options->flags & LOOMSTEP_COPY_THROUGH_HOST;
     LS_TRY(ls_group_read(options->group, &plan->group, err));
     if (options->training) LS_NEW(&plan->pool, plan->training, 1);
     LS_TRY(options->training ? ls_training_prepare(plan, options, rewriting, &request, err)

@@ -169,14 +169,17 @@ static loomstep_status wait_for(ls_stream *stream, ls_event *event, loomstep_err
     return CUDA_WITHIN(stream->device, cudaStreamWaitEvent, queue_of(stream), (cudaEvent_t)event, 0);
 }
 
-static loomstep_status poll_event(cudaEvent_t event, bool *done, loomstep_error *err) {
-    cudaError_t code = cudaEventQuery(event);
+static loomstep_status read_poll(cudaError_t code, bool *done, loomstep_error *err) {
     *done = code == cudaSuccess;
     return code == cudaErrorNotReady ? LOOMSTEP_OK : ls_cuda_check(code, "running", err);
 }
 
 static loomstep_status query(ls_device *device, ls_event *event, bool *done, loomstep_error *err) {
-    return WITHIN(device, poll_event((cudaEvent_t)event, done, err));
+    return WITHIN(device, read_poll(cudaEventQuery((cudaEvent_t)event), done, err));
+}
+
+static loomstep_status is_idle(ls_stream *stream, bool *idle, loomstep_error *err) {
+    return WITHIN(stream->device, read_poll(cudaStreamQuery(queue_of(stream)), idle, err));
 }
 
 static loomstep_status elapsed(ls_device *device, ls_event *from, ls_event *to, double *seconds, loomstep_error *err) {
@@ -214,6 +217,7 @@ const ls_device_ops ls_gpu_ops = {.close = ls_gpu_close,
                                   .record = record,
                                   .wait = wait_for,
                                   .query = query,
+                                  .is_idle = is_idle,
                                   .elapsed = elapsed,
                                   .card_of = card_of,
                                   .copy_for_caller = copy_for_caller};

@@ -90,9 +90,11 @@ static loomstep_status add_through_host(const sum *s, float *values, size_t coun
     const ls_device *device = station->stream->device;
     float *relay = (float *)station->relay.data;
     if (!ls_station_is_gpu(station)) return ls_group_add(group, values, count, err);
-    LS_TRY(ls_copy_now(station->stream, (ls_transfer){relay, values, NULL, device, count * sizeof *values}, err));
+    LS_TRY(
+        ls_station_copy(s->stations, station, (ls_transfer){relay, values, NULL, device, count * sizeof *values}, err));
     LS_TRY(ls_group_add(group, relay, count, err));
-    return ls_copy_now(station->stream, (ls_transfer){values, relay, device, NULL, count * sizeof *values}, err);
+    return ls_station_copy(s->stations, station, (ls_transfer){values, relay, device, NULL, count * sizeof *values},
+                           err);
 }
 
 /* Every process cuts the tensor into the same pieces, whatever its devices. */

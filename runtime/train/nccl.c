@@ -3,8 +3,12 @@
 #if defined(LS_WITH_CUDA) && __has_include(<nccl.h>)
 #include <dlfcn.h>
 #include <nccl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/workers.h"
 #include "ops/cuda/context.h"
 
 #define EACH_CALL(X) X(ncclGetErrorString) X(ncclGetUniqueId) X(ncclCommInitRank) X(ncclAllReduce) X(ncclCommAbort)
@@ -41,11 +45,45 @@ loomstep_status ls_nccl_new_id(const ls_nccl *nccl, ls_nccl_id *id, loomstep_err
     return CALL(ncclGetUniqueId, (ncclUniqueId *)id);
 }
 
-loomstep_status ls_nccl_join(const ls_nccl *nccl, ls_nccl_id id, int rank, int size, ls_nccl_member **out,
-                             loomstep_error *err) {
-    ncclUniqueId unique;
-    memcpy(&unique, &id, sizeof unique);
-    return CALL(ncclCommInitRank, out, size, unique, rank);
+/* NCCL waits for ever for a member that has failed, so a thread that can be left behind does the joining. */
+typedef struct envoy {
+    ls_nccl nccl;
+    ls_nccl_seat seat;
+    ls_nccl_member *member;
+    atomic_bool one_has_left; /* of the thread and its sender; the other frees this */
+} envoy;
+
+static void *take_seat(void *context) {
+    envoy *self = context;
+    ncclUniqueId id;
+    memcpy(&id, &self->seat.id, sizeof id);
+    if (cudaSetDevice(self->seat.card) != cudaSuccess ||
+        self->nccl.ncclCommInitRank(&self->member, self->seat.size, id, self->seat.rank) != ncclSuccess)
+        self->member = NULL;
+    if (!atomic_exchange(&self->one_has_left, true)) return NULL;
+    if (self->member) ls_nccl_leave(&self->nccl, self->member);
+    free(self);
+    return NULL;
+}
+
+ls_nccl_member *ls_nccl_join(const ls_nccl *nccl, ls_nccl_seat seat, bool (*keep_waiting)(void *context),
+                             void *context) {
+    const double NAP_SECONDS = 1e-3;
+    pthread_t thread;
+    envoy *sent = malloc(sizeof *sent);
+    if (!sent) return NULL;
+    *sent = (envoy){*nccl, seat};
+    if (ls_thread_start(&thread, take_seat, sent, NULL) == LOOMSTEP_OK) {
+        while (!atomic_load(&sent->one_has_left) && keep_waiting(context)) ls_sleep(NAP_SECONDS);
+        if (!atomic_exchange(&sent->one_has_left, true)) {
+            pthread_detach(thread);
+            return NULL;
+        }
+        pthread_join(thread, NULL);
+    }
+    ls_nccl_member *member = sent->member;
+    free(sent);
+    return member;
 }
 
 loomstep_status ls_nccl_add(const ls_nccl *nccl, ls_nccl_member *member, const ls_backend *backend, float *values,
@@ -69,10 +107,10 @@ loomstep_status ls_nccl_new_id(const ls_nccl *nccl, ls_nccl_id *id, loomstep_err
     return ls_fail(err, LOOMSTEP_INTERNAL_ERROR, "this build has no NCCL");
 }
 
-loomstep_status ls_nccl_join(const ls_nccl *nccl, ls_nccl_id id, int rank, int size, ls_nccl_member **out,
-                             loomstep_error *err) {
-    (void)rank, (void)size, (void)out;
-    return ls_nccl_new_id(nccl, &id, err);
+ls_nccl_member *ls_nccl_join(const ls_nccl *nccl, ls_nccl_seat seat, bool (*keep_waiting)(void *context),
+                             void *context) {
+    (void)nccl, (void)seat, (void)keep_waiting, (void)context;
+    return NULL;
 }
 
 loomstep_status ls_nccl_add(const ls_nccl *nccl, ls_nccl_member *member, const ls_backend *backend, float *values,

@@ -1,5 +1,7 @@
 #include "runtime/train/rings.h"
 
+#include "base/clock.h"
+
 static uint64_t devices_of(const ls_copy *copies, int count) {
     uint64_t devices = 0;
     for (int i = 0; i < count; i++) devices |= (uint64_t)1 << copies[i].holder->device;
@@ -22,32 +24,71 @@ static bool suits_nccl(const ls_stations *stations, uint64_t devices) {
         for (int b = 0; b < stations->count; b++)
             if (b != a && devices >> b & 1 && !topology->links[a][b].direct) return false;
     }
-    return devices != 0;
+    return devices != 0 && !stations->engine->plan->copy_through_host;
 }
 
-typedef struct joining {
+typedef struct forming {
     ls_ring *ring;
+    const ls_stations *stations;
     ls_nccl_id id;
     int first_rank, size;
-} joining;
+    atomic_bool failed; /* which is no error: the runtime's own copies then serve */
+} forming;
 
-/* A member that fails to join stays NULL, which is no error: the runtime's own copies then serve. */
-static loomstep_status join(const ls_backend *backend, ls_station *station, void *context, loomstep_error *err) {
-    (void)backend, (void)err;
-    const joining *j = context;
-    ls_nccl_member **member = &j->ring->members[station->index];
-    int rank = j->first_rank + __builtin_popcountll(j->ring->devices & (((uint64_t)1 << station->index) - 1));
-    if (j->ring->devices >> station->index & 1 &&
-        ls_nccl_join(j->ring->nccl, j->id, rank, j->size, member, NULL) != LOOMSTEP_OK)
-        *member = NULL;
+static bool is_member(const forming *f, const ls_station *station) {
+    return f->ring->devices >> station->index & 1;
+}
+
+typedef struct patience {
+    const forming *forming;
+    ls_stopwatch waited;
+} patience;
+
+static bool others_may_yet_join(void *context) {
+    patience *p = context;
+    const loomstep_engine *engine = p->forming->stations->engine;
+    return !p->forming->failed && !engine->crew.abandoned && ls_stopwatch_read(&p->waited) < engine->stall_seconds;
+}
+
+static loomstep_status join(ls_station *station, void *context, loomstep_error *err) {
+    (void)err;
+    forming *f = context;
+    if (!is_member(f, station)) return LOOMSTEP_OK;
+    int before = __builtin_popcountll(f->ring->devices & (((uint64_t)1 << station->index) - 1));
+    ls_nccl_seat seat = {f->id, f->first_rank + before, f->size, station->stream->device->card};
+    ls_nccl_member *member =
+        ls_nccl_join(f->ring->nccl, seat, others_may_yet_join, &(patience){f, ls_stopwatch_start()});
+    if (!(f->ring->members[station->index] = member)) f->failed = true;
+    return LOOMSTEP_OK;
+}
+
+/* Small whole numbers, whose sums are exact in any order. */
+static float pattern_at(size_t index) {
+    return (float)(index % 251) + 1;
+}
+
+/* NCCL chooses its own routes, also to other processes' GPUs, which the start-up check never saw. */
+static loomstep_status add_pattern(ls_station *station, void *context, loomstep_error *err) {
+    forming *f = context;
+    if (!is_member(f, station)) return LOOMSTEP_OK;
+    const ls_device *device = station->stream->device;
+    float *values = (float *)station->relay.data;
+    size_t count = f->stations->staged_floats, bytes = count * sizeof *values;
+    for (size_t i = 0; i < count; i++) values[i] = pattern_at(i);
+    LS_TRY(ls_station_copy(f->stations, station, (ls_transfer){station->staging, values, device, NULL, bytes}, err));
+    LS_TRY(ls_ring_add(f->ring, station, station->staging, count, err));
+    LS_TRY(ls_station_copy(f->stations, station, (ls_transfer){values, station->staging, NULL, device, bytes}, err));
+    for (size_t i = 0; i < count; i++)
+        if (values[i] != (float)f->size * pattern_at(i)) f->failed = true;
     return LOOMSTEP_OK;
 }
 
 static loomstep_status form_local(ls_ring *ring, ls_stations *stations, loomstep_error *err) {
-    joining j = {ring, .size = __builtin_popcountll(ring->devices)};
-    if (ls_nccl_new_id(ring->nccl, &j.id, NULL) == LOOMSTEP_OK) LS_TRY(ls_stations_compute(stations, join, &j, err));
-    for (int d = 0; d < stations->count; d++)
-        if (ring->devices >> d & 1 && !ring->members[d]) ring->devices = 0;
+    forming f = {ring, stations, .size = __builtin_popcountll(ring->devices)};
+    f.failed = ls_nccl_new_id(ring->nccl, &f.id, NULL) != LOOMSTEP_OK;
+    if (!f.failed) LS_TRY(ls_stations_do(stations, join, &f, err));
+    if (!f.failed) LS_TRY(ls_stations_do(stations, add_pattern, &f, err));
+    if (f.failed) ring->devices = 0;
     return LOOMSTEP_OK;
 }
 
@@ -71,10 +112,13 @@ static loomstep_status form_across(ls_rings *rings, ls_stations *stations, ls_po
     mine.able = suits_nccl(stations, ring->devices) && (ring->nccl = ls_nccl_load(pool)) &&
                 (group->rank > 0 || ls_nccl_new_id(ring->nccl, &mine.id, NULL) == LOOMSTEP_OK);
     LS_TRY(poll_ranks(group, &mine, all, err));
-    if (mine.able)
-        LS_TRY(ls_stations_compute(stations, join, &(joining){ring, all[0].id, group->rank, group->size}, err));
-    mine.able = ring->members[rings->gateway->index] != NULL;
-    LS_TRY(poll_ranks(group, &mine, all, err));
+    forming f = {ring, stations, all[0].id, group->rank, group->size};
+    ls_station_work *const stages[] = {join, add_pattern};
+    for (int i = 0; mine.able && i < LS_COUNT(stages); i++) {
+        LS_TRY(ls_stations_do(stations, stages[i], &f, err));
+        mine.able = !f.failed;
+        LS_TRY(poll_ranks(group, &mine, all, err));
+    }
     if (!mine.able) ring->devices = 0;
     return LOOMSTEP_OK;
 }

@@ -30,7 +30,6 @@ loomstep_status ls_stations_open(ls_stations *stations, loomstep_engine *engine,
         LS_TRY(ls_memory_allocate(&station->memory, device, carve(stations, station, widest, NULL), false, err));
         carve(stations, station, widest, station->memory.data);
         if (!ls_station_is_gpu(station)) continue;
-        LS_TRY(device->ops->create_event(device, false, &station->event, err));
         LS_TRY(ls_memory_allocate(&station->relay, device, stations->staged_floats * sizeof(float), true, err));
     }
     return ls_workers_create(stations->count, &stations->workers, err);
@@ -41,33 +40,35 @@ void ls_stations_close(ls_stations *stations) {
     for (ls_station *station = stations->at; station < stations->at + stations->count; station++) {
         /* Releasing a GPU's resources waits for its work, which on a stalled one never ends. */
         if (!station->stream || (stations->engine->stalled && ls_station_is_gpu(station))) continue;
-        ls_device *device = station->stream->device;
         ls_stream_close(station->stream);
-        if (station->event) device->ops->destroy_event(device, station->event);
         ls_memory_release(&station->memory);
         ls_memory_release(&station->relay);
     }
 }
 
-loomstep_status ls_station_settle(const ls_stations *stations, ls_station *station, loomstep_error *err) {
+loomstep_status ls_station_settle(const ls_stations *stations, const ls_station *station, loomstep_error *err) {
     const double SPIN_SECONDS = 0.01, NAP_SECONDS = 2e-4;
     loomstep_engine *engine = stations->engine;
-    ls_device *device = station->stream->device;
-    if (!station->event) return LOOMSTEP_OK;
-    LS_TRY(device->ops->record(station->stream, station->event, err));
-    for (double start = ls_now(); ls_now() - start < engine->stall_seconds;) {
-        bool done;
-        LS_TRY(device->ops->query(device, station->event, &done, err));
-        if (done) return LOOMSTEP_OK;
+    if (!ls_station_is_gpu(station)) return LOOMSTEP_OK;
+    for (ls_stopwatch waited = ls_stopwatch_start(); ls_stopwatch_read(&waited) < engine->stall_seconds;) {
+        bool idle;
+        LS_TRY(station->stream->device->ops->is_idle(station->stream, &idle, err));
+        if (idle) return LOOMSTEP_OK;
         if (atomic_load(&engine->crew.rounds_started.closed) || atomic_load(&stations->failed))
             return ls_fail(err, LOOMSTEP_CANCELLED, "cancelled");
-        if (ls_now() - start < SPIN_SECONDS)
+        if (waited.seconds < SPIN_SECONDS)
             sched_yield();
         else
             ls_sleep(NAP_SECONDS);
     }
     engine->stalled = true;
     return ls_fail(err, LOOMSTEP_DEVICE_ERROR, "it has made no progress for %g s", engine->stall_seconds);
+}
+
+loomstep_status ls_station_copy(const ls_stations *stations, const ls_station *station, ls_transfer transfer,
+                                loomstep_error *err) {
+    LS_TRY(station->stream->device->ops->copy(station->stream, &transfer, err));
+    return ls_station_settle(stations, station, err);
 }
 
 typedef struct shift {
@@ -131,13 +132,15 @@ loomstep_status ls_station_fetch(const ls_stations *stations, ls_station *statio
     ls_device *here = station->stream->device, *there = other->stream->device;
     ls_transfer whole = {to, from, here, there, count * sizeof *to};
     if (!count) return LOOMSTEP_OK;
-    if (!ls_station_is_gpu(station) && ls_station_is_gpu(other)) return ls_copy_now(other->stream, whole, err);
+    if (!ls_station_is_gpu(station) && ls_station_is_gpu(other)) return ls_station_copy(stations, other, whole, err);
     if (station == other || stations->engine->crew.machine->topology.links[other->index][station->index].direct)
         return here->ops->copy(station->stream, &whole, err);
     for (size_t done = 0; done < count; done += stations->staged_floats) {
         size_t bytes = LS_MIN(count - done, stations->staged_floats) * sizeof *to;
-        LS_TRY(ls_copy_now(other->stream, (ls_transfer){station->relay.data, from + done, NULL, there, bytes}, err));
-        LS_TRY(ls_copy_now(station->stream, (ls_transfer){to + done, station->relay.data, here, NULL, bytes}, err));
+        LS_TRY(
+            ls_station_copy(stations, other, (ls_transfer){station->relay.data, from + done, NULL, there, bytes}, err));
+        LS_TRY(
+            ls_station_copy(stations, station, (ls_transfer){to + done, station->relay.data, here, NULL, bytes}, err));
     }
     return LOOMSTEP_OK;
 }

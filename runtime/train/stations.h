@@ -5,9 +5,8 @@
 #include "runtime/handles.h"
 
 typedef struct ls_station {
-    int index;         /* of its device */
-    ls_stream *stream; /* NULL for a device without weights */
-    ls_event *event;
+    int index;               /* of its device */
+    ls_stream *stream;       /* NULL for a device without weights */
     ls_memory memory, relay; /* the second is the host's, beside a GPU, and as large as `staging` */
     float *scratch, *staging;
     ls_matrix squares; /* a row a replica */
@@ -39,7 +38,10 @@ loomstep_status ls_stations_compute(ls_stations *stations, ls_station_kernels *k
 
 loomstep_status ls_station_launch(ls_station *station, ls_station_kernels *kernels, void *context, loomstep_error *err);
 /* Waits for its stream, but no longer than the engine lets a device stall. */
-loomstep_status ls_station_settle(const ls_stations *stations, ls_station *station, loomstep_error *err);
+loomstep_status ls_station_settle(const ls_stations *stations, const ls_station *station, loomstep_error *err);
+/* Copies on its stream, and settles that. */
+loomstep_status ls_station_copy(const ls_stations *stations, const ls_station *station, ls_transfer transfer,
+                                loomstep_error *err);
 /* Copies from another station's memory, by a route that was found sound. Later work of `station` sees the result. */
 loomstep_status ls_station_fetch(const ls_stations *stations, ls_station *station, float *to, const ls_station *other,
                                  const float *from, size_t count, loomstep_error *err);

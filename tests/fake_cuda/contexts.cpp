@@ -53,6 +53,13 @@ cudaError_t cudaGetDeviceCount(int *count) {
     });
 }
 
+cudaError_t cudaSetDevice(int device) {
+    return runtime_call(__func__, [&] {
+        if (!stack.empty()) misuse("it displaces the current context");
+        stack.push_back(&card_at(device).primary);
+    });
+}
+
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device) {
     return runtime_call(__func__, [&] {
         const card &it = card_at(device);

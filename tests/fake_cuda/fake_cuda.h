@@ -13,7 +13,8 @@
  *   free=CARD:MIB
  *   driver=N             its version; 13000 is 13.0
  *   no_peer=CARD:CARD    the pair has no peer access
- *   corrupt=FROM:TO      once peer access is on, each copy in this direction has a bit flipped
+ *   corrupt=FROM:TO      once peer access is on, each copy in this direction has a bit flipped; so has a sum in NCCL
+ *   no_nccl=CARD:1       it fails to join, and the other members wait for it until the next reset
  *   seed=N               of the order in which streams run; with 0 nothing runs until it is waited for
  *   refuse=N             the Nth allocation from now, of memory or of any handle, fails
  *   crash=CARD:N         its Nth kernel from now faults, and every later call on the card fails

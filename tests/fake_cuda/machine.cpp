@@ -25,6 +25,7 @@ bool set_for_card(const std::string &key, int ordinal, int value) {
     if (key == "free") return it.free_bytes = size_t(value) << 20, true;
     if (key == "crash") return it.crash_in = value, true;
     if (key == "stall") return it.stall_in = value, true;
+    if (key == "no_nccl") return it.fails_to_join = value != 0, true;
     if (key == "corrupt" && is_card) return it.corrupts[value] = true;
     if (key == "no_peer" && is_card) return it.no_peer[value] = the->cards[value].no_peer[ordinal] = true;
     return false;
@@ -63,6 +64,9 @@ void report_at_exit() {
 
 void reset(const char *words) {
     if (!the) atexit(report_at_exit);
+    if (the) the->ending = true;
+    changed.notify_all();
+    while (the && the->joining) changed.wait(lock);
     delete the;
     the = new machine;
     for (int i = 0; i < MOST_CARDS; i++) the->cards[i].primary.card = the->cards[i].description.card = i;

@@ -84,7 +84,7 @@ struct card {
     size_t free_bytes = size_t(4) << 30;
     bool no_peer[MOST_CARDS] = {}, corrupts[MOST_CARDS] = {}, peer_enabled[MOST_CARDS] = {};
     int64_t crash_in = 0, stall_in = 0; /* kernels; 0 is never */
-    bool crashed = false;
+    bool crashed = false, fails_to_join = false;
     int retained = 0;
     std::function<void()> unfinished_upload; /* all that the default stream ever holds */
     CUctx_st primary = {};
@@ -100,6 +100,8 @@ struct machine {
     bool eager = true, arithmetic = true;
     uint64_t random = 1;
     int64_t refuse_in = 0;
+    int joining = 0; /* threads inside ncclCommInitRank */
+    bool ending = false;
     registry<CUctx_st> slices;
     registry<CUstream_st> streams;
     registry<CUevent_st> events;

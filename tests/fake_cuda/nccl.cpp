@@ -25,7 +25,7 @@ void meet(clique &all) {
     int64_t everyone = LS_ROUND_UP(all.arrivals + 1, all.size);
     all.arrivals++;
     changed.notify_all();
-    while (all.arrivals < everyone) changed.wait(lock);
+    while (all.arrivals < everyone && !the->ending) changed.wait(lock);
 }
 
 ncclResult_t nccl_call(const char *name, const std::function<void()> &body) {
@@ -53,6 +53,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
 
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int rank) {
     return nccl_call(__func__, [&] {
+        if (card_at(current().card).fails_to_join) throw cudaErrorMemoryAllocation;
         int64_t number;
         memcpy(&number, id.internal, sizeof number);
         if (!forming[number]) forming[number] = std::make_shared<clique>(clique{size});
@@ -60,9 +61,12 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int size, ncclUniqueId id, int r
         if (!number || all->size != size || rank < 0 || rank >= size || !all->values.emplace(rank, nullptr).second)
             misuse("the members do not agree on their id, size and ranks");
         all->cards.insert(current().card);
+        the->joining++;
         meet(*all);
+        the->joining--;
+        changed.notify_all();
         forming.erase(number);
-        if (int(all->cards.size()) < size) throw cudaErrorInvalidValue; /* two ranks on one GPU */
+        if (int(all->cards.size()) < size) throw cudaErrorInvalidValue; /* two on one GPU, or one never came */
         *comm = new ncclComm{all, rank, current().card};
     });
 }
@@ -84,6 +88,8 @@ ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataTyp
             for (const auto &[rank, values] : all.values) values[i] = sum;
         }
         meet(all);
+        for (int sender : all.cards)
+            if (card_at(sender).corrupts[comm->card]) all.values[comm->rank][count - 1] *= -1;
     });
 }
 

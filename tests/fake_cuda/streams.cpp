@@ -51,6 +51,18 @@ void check_recorded(const CUevent_st &event) {
     if (!event.recorded.stream) note(std::string(the->call) + ": the event was never recorded, so nothing is awaited");
 }
 
+cudaError_t poll(const char *name, const std::function<point()> &find_point) {
+    bool done = false;
+    cudaError_t code = runtime_call(name, [&] {
+        point until = find_point();
+        stir();
+        if (one_in(4)) advance(until);
+        check_health(current().card);
+        done = reached(until);
+    });
+    return code == cudaSuccess && !done ? cudaErrorNotReady : code;
+}
+
 } // namespace
 
 CUstream_st &own_stream(cudaStream_t stream) {
@@ -152,15 +164,14 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-    bool done = false;
-    cudaError_t code = runtime_call(__func__, [&] {
+    return poll(__func__, [&] {
         check_recorded(own_event(event));
-        stir();
-        if (one_in(4)) advance(event->recorded);
-        check_health(event->card);
-        done = reached(event->recorded);
+        return event->recorded;
     });
-    return code == cudaSuccess && !done ? cudaErrorNotReady : code;
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+    return poll(__func__, [&] { return own_stream(stream).end(); });
 }
 
 cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t from, cudaEvent_t to) {

@@ -20,16 +20,18 @@ static void in_one_process(void **state) {
     assert_route("gpus=3 seed=2 corrupt=0:1", (loomstep_plan_options){0}, 3, "copies");
     assert_route("gpus=3 seed=0 no_peer=1:2", (loomstep_plan_options){0}, 3, "copies");
     assert_route("gpus=2 seed=3", (loomstep_plan_options){.gpu_slices = 2}, 4, "copies");
+    assert_route("gpus=3 seed=1 no_nccl=1:1", (loomstep_plan_options){0}, 3, "copies");
 }
 
-static void assert_ranks_route(const char *machine, const char *first, const char *second, int replicas,
-                               const char *route) {
+/* `first` is rank 0's run; rank 1 takes only its devices from `second`. */
+static void assert_ranks_route(const char *machine, training_run first, const char *second, const char *route) {
     double wanted = training_loss_alone(scratch_folder.text);
-    training_run runs[] = {{scratch_folder.text, {.devices = first, ROUND_ROBIN}, {.replicas = replicas}},
-                           {scratch_folder.text, {.devices = second, ROUND_ROBIN}}};
+    first.folder = scratch_folder.text;
+    first.plan.placement = "round-robin";
+    training_run runs[] = {first, {first.folder, {.devices = second, ROUND_ROBIN}}};
     fake_cuda_reset(machine);
     run_training_as_ranks(runs, LS_COUNT(runs));
-    for (int card = 0; !first && card < ls_cuda_count(NULL); card++) assert_true(fake_cuda_count(card).kernels > 0);
+    for (int card = 0; !second && card < ls_cuda_count(NULL); card++) assert_true(fake_cuda_count(card).kernels > 0);
     assert_left_clean();
     assert_loss(&runs[1], wanted);
     assert_exchange(scratch_folder.text, route);
@@ -37,11 +39,16 @@ static void assert_ranks_route(const char *machine, const char *first, const cha
 
 static void between_ranks(void **state) {
     (void)state;
-    assert_ranks_route("gpus=2 seed=0", NULL, NULL, 0, "nccl");
-    assert_ranks_route("gpus=4 seed=1", NULL, NULL, 2, "nccl");
-    assert_ranks_route("gpus=4 seed=0 no_peer=1:3", NULL, NULL, 0, "nccl");
-    assert_ranks_route("gpus=1 seed=2", NULL, NULL, 0, "mpi");
-    assert_ranks_route("gpus=2 seed=0", "gpu:0,gpu:1", "cpu:0", 2, "mpi");
+    const training_run usual = {0};
+    assert_ranks_route("gpus=2 seed=0", usual, NULL, "nccl");
+    assert_ranks_route("gpus=4 seed=1", (training_run){.train.replicas = 2}, NULL, "nccl");
+    assert_ranks_route("gpus=4 seed=0 no_peer=1:3", usual, NULL, "nccl");
+    assert_ranks_route("gpus=1 seed=2", usual, NULL, "mpi");
+    assert_ranks_route("gpus=2 seed=0", (training_run){.plan.devices = "gpu:0,gpu:1", .train.replicas = 2}, "cpu:0",
+                       "mpi");
+    assert_ranks_route("gpus=2 seed=1 corrupt=0:1", usual, NULL, "mpi");
+    assert_ranks_route("gpus=2 seed=1", (training_run){.plan.flags = LOOMSTEP_COPY_THROUGH_HOST}, NULL, "mpi");
+    assert_ranks_route("gpus=2 seed=0 no_nccl=1:1", (training_run){.engine.stall_seconds = 2}, NULL, "mpi");
 }
 
 static char fault[32];
