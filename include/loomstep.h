@@ -114,7 +114,7 @@ enum {
     LOOMSTEP_PREDICT = 4,           /* calibrate even when there is nothing to choose, so that predictions hold */
     LOOMSTEP_COPY_THROUGH_HOST = 8, /* never copy from GPU to GPU directly */
     LOOMSTEP_NO_PREFIX_SHARING = 16,
-    LOOMSTEP_REPRODUCIBLE = 32 /* a record's bits depend on nothing but the record */
+    LOOMSTEP_REPRODUCIBLE = 32 /* on devices of one kind, a record's bits depend on nothing but the record */
 };
 
 /* Each field is the option of `loomstep train` with the same name; see docs/training.md. 0 or NULL is the default. */
@@ -221,7 +221,7 @@ typedef struct loomstep_job_options {
     uint64_t flags;
 } loomstep_job_options;
 
-/* Allocates and loads everything that jobs will need. */
+/* Allocates the buffers and loads the weights that jobs will need. */
 LOOMSTEP_API loomstep_status loomstep_engine_create(const loomstep_plan *plan, const loomstep_engine_options *options,
                                                     loomstep_engine **engine, loomstep_error *error);
 LOOMSTEP_API void loomstep_engine_free(loomstep_engine *engine);

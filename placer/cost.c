@@ -27,8 +27,7 @@ static loomstep_status time_piece(const ls_costs *costs, ls_piece piece, int dev
     return LOOMSTEP_OK;
 }
 
-/* A choice's name may go on after the kernel's, as in "cudnn/persistent". */
-static bool is_forced(const ls_costs *costs, const char *choice) {
+bool ls_is_forced(const ls_costs *costs, const char *choice) {
     return costs->kernel && strncmp(choice, costs->kernel, strcspn(choice, "/")) == 0;
 }
 
@@ -37,13 +36,16 @@ static loomstep_status choose_kernel(const ls_costs *costs, const ls_kernel *ker
                                      loomstep_error *err) {
     ls_piece trial = quote->piece;
     bool any_forced = false, measured = true;
-    for (int i = 0; (trial.choice = kernel->choice(&trial, i)); i++) any_forced |= is_forced(costs, trial.choice);
+    for (int i = 0; (trial.choice = kernel->choice(&trial, i)); i++) any_forced |= ls_is_forced(costs, trial.choice);
     quote->seconds = INFINITY;
     for (int i = 0; measured && (trial.choice = kernel->choice(&trial, i)); i++) {
         double seconds;
-        if (any_forced && !is_forced(costs, trial.choice)) continue;
-        LS_TRY(time_piece(costs, trial, device, &seconds, &measured, err));
-        if (isfinite(quote->seconds) && (!measured || seconds >= CLEAR_WIN * quote->seconds)) continue;
+        if (any_forced && !ls_is_forced(costs, trial.choice)) continue;
+        bool optional = isfinite(quote->seconds);
+        loomstep_status status = time_piece(costs, trial, device, &seconds, &measured, optional ? NULL : err);
+        if (optional && status != LOOMSTEP_OK) continue; /* such as a cuDNN that is too old for the card */
+        LS_TRY(status);
+        if (optional && (!measured || seconds >= CLEAR_WIN * quote->seconds)) continue;
         quote->piece = trial;
         quote->seconds = seconds;
         if (costs->reproducible) break; /* kernels round differently, and which is fastest depends on the batch */

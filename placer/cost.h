@@ -26,6 +26,8 @@ typedef struct ls_quote {
 
 loomstep_status ls_quote_piece(const ls_costs *costs, const ls_piece *piece, int device, ls_quote *quote,
                                loomstep_error *err);
+/* A choice's name may go on after the kernel's, as in "cudnn/persistent". */
+bool ls_is_forced(const ls_costs *costs, const char *choice);
 /* From the device's rates alone. */
 double ls_estimate_seconds(const ls_device_info *device, const ls_piece *piece);
 

@@ -20,16 +20,48 @@ static void print_replica(const ls_placement *placement, const ls_replica *repli
     }
 }
 
+static bool any_task_is_forced(const ls_placement *placement) {
+    for (int r = 0; r < placement->replica_count; r++) {
+        const ls_schedule *schedule = &placement->replicas[r]->schedule;
+        for (const ls_step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++)
+            if (step->quote.piece.choice && ls_is_forced(&placement->request.costs, step->quote.piece.choice))
+                return true;
+    }
+    return false;
+}
+
+/* Any replica may get a record, so each must round as the first does. */
+static void warn_of_unlike_replicas(const ls_placement *placement, ls_text *text) {
+    const ls_device_info *devices = placement->request.costs.topology->devices;
+    const ls_replica *first = placement->replicas[0];
+    for (int r = 1; r < placement->replica_count; r++) {
+        const ls_replica *other = placement->replicas[r];
+        for (int i = 0; i < LS_MIN(first->program->task_count, other->program->task_count); i++) {
+            const ls_device_info *a = &devices[first->device_of[i]], *b = &devices[other->device_of[i]];
+            if (a->id.kind == b->id.kind && a->capability == b->capability) continue;
+            ls_text_printf(text,
+                           "warning: %s and %s round differently, so --reproducible does not hold; give --devices of "
+                           "one kind\n",
+                           a->name, b->name);
+            return;
+        }
+    }
+}
+
 loomstep_status ls_placement_warnings(const ls_placement *placement, char **out, loomstep_error *err) {
+    const ls_costs *costs = &placement->request.costs;
     ls_text text = {0};
-    ls_text_printf(&text, "%s", placement->request.costs.topology->warnings);
+    ls_text_printf(&text, "%s", costs->topology->warnings);
+    if (costs->reproducible) warn_of_unlike_replicas(placement, &text);
+    if (costs->kernel && !any_task_is_forced(placement))
+        ls_text_printf(&text, "warning: the kernel '%s' applies to no node on these devices\n", costs->kernel);
     for (int r = 0; r < placement->replica_count; r++) {
         const ls_replica *replica = placement->replicas[r];
         if (replica->program->lowering.rows < replica->usual_rows)
             ls_text_printf(&text, "warning: memory is short, so the %sbatch on %s is %d instead of %d\n",
                            placement->request.update.batch ? "micro-" : "",
-                           placement->request.costs.topology->devices[replica->device_of[0]].name,
-                           replica->program->lowering.rows, replica->usual_rows);
+                           costs->topology->devices[replica->device_of[0]].name, replica->program->lowering.rows,
+                           replica->usual_rows);
     }
     return ls_text_finish(&text, out, err);
 }

@@ -1,4 +1,4 @@
-/* The thread of one stream. Nothing here allocates, and nothing synchronises a whole device. */
+/* The thread of one stream. Nothing here allocates a buffer, and nothing synchronises a whole device. */
 #include <sched.h>
 
 #include "base/clock.h"

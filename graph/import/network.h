@@ -6,7 +6,7 @@
 #include "graph/import/checkpoint.h"
 
 /* An mLSTM layer's tensors, in the order of the op's weight slots. The gains come last. */
-enum { LS_MLSTM_PARTS = 9, LS_MLSTM_PLAIN_PARTS = 5 };
+enum { LS_MLSTM_PARTS = 9 };
 extern const char *const LS_MLSTM_PART_NAMES[LS_MLSTM_PARTS];
 
 enum { LS_UNIREP_TOKENS = 26 };

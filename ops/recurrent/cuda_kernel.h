@@ -18,7 +18,8 @@ typedef struct ls_cuda_layer_kernel {
      * max_tokens. It may borrow up to 32 MiB of device memory meanwhile. */
     loomstep_status (*pack)(const ls_cuda_context *cuda, const ls_layer_shape *shape, const ls_layer_weights *weights,
                             void *packed, loomstep_error *err);
-    /* Enqueues on cuda->stream; never allocates or waits. Several streams may read one `packed` at once. */
+    /* Enqueues on cuda->stream; never waits. A stream's first calls may make library handles and graphs. Several
+     * streams may read one `packed` at once. */
     loomstep_status (*run)(const ls_cuda_context *cuda, const ls_layer_shape *shape, const void *packed,
                            const ls_layer_steps *steps, loomstep_error *err);
 } ls_cuda_layer_kernel;

@@ -54,6 +54,11 @@ void ls_gpu_close(ls_device *device) {
     free(gpu);
 }
 
+/* Of one multiprocessor. Only the data-centre chips have the wide tensor cores. */
+static int fp16_flops_a_cycle(int capability) {
+    return capability == 80 ? 2048 : capability / 10 == 9 ? 4096 : capability / 10 == 10 ? 8192 : 1024;
+}
+
 static loomstep_status describe(int card, ls_device_info *info, loomstep_error *err) {
     struct cudaDeviceProp properties;
     int kilohertz, memory_kilohertz;
@@ -62,10 +67,10 @@ static loomstep_status describe(int card, ls_device_info *info, loomstep_error *
     LS_CUDA(cudaDeviceGetAttribute, &memory_kilohertz, cudaDevAttrMemoryClockRate, card);
     info->capability = 10 * properties.major + properties.minor;
     info->processors = properties.multiProcessorCount;
-    /* Rough sustained rates, which calibration replaces whenever they would decide anything. */
+    /* Rough sustained rates, for training and for plans that need no calibration. */
     double cycles = 0.6 * 1e3 * kilohertz * info->processors;
     info->fp32_flops = cycles * (info->capability == 80 ? 128 : 256);
-    info->fp16_flops = cycles * (info->capability == 80 ? 2048 : properties.major == 8 ? 1024 : 4096);
+    info->fp16_flops = cycles * fp16_flops_a_cycle(info->capability);
     info->bandwidth = 0.85 * 2e3 * memory_kilohertz * properties.memoryBusWidth / 8;
     info->launch_seconds = 4e-6;
     snprintf(info->description, sizeof info->description, "%.100s", properties.name);

@@ -257,6 +257,68 @@ static void copies_go_through_the_host_only_where_they_must(void **state) {
     loomstep_model_free(model);
 }
 
+static void assert_warns(const loomstep_model *model, loomstep_plan_options options, const char *wanted) {
+    loomstep_plan *plan = make_plan(model, options);
+    char *warnings = report(plan, LOOMSTEP_REPORT_WARNINGS);
+    require(*wanted ? strstr(warnings, wanted) != NULL : !*warnings, "wanted '%s', not '%s'", wanted, warnings);
+    free(warnings);
+    loomstep_plan_free(plan);
+}
+
+static void an_option_that_cannot_hold_gets_a_warning(void **state) {
+    (void)state;
+    loomstep_model *model = load_without_weights(STACK_MODEL(512, 1));
+    scratch_path mixed = save(
+        "mixed.yaml",
+        span_of(
+            "format: 1\ndevices:\n"
+            "  - {kind: gpu, count: 2, capability: 90, memory_gib: 9, fp32_tflops: 20, fp16_tflops: 200, "
+            "bandwidth_gbs: 900}\n"
+            "  - {kind: gpu, capability: 80, memory_gib: 9, fp32_tflops: 20, fp16_tflops: 150, bandwidth_gbs: 900}\n"
+            "host_link: {bandwidth_gbs: 20, latency_us: 10}\n"));
+    loomstep_plan_options options = {.topology = mixed.text};
+    assert_warns(model, options, "");
+    options.flags = LOOMSTEP_REPRODUCIBLE;
+    assert_warns(model, options, "gpu:0 and gpu:2 round differently");
+    options.devices = "gpu:0,gpu:1";
+    assert_warns(model, options, "");
+    assert_warns(model, (loomstep_plan_options){.devices = "cpu:0", .kernel = "hopper"}, "'hopper' applies to no node");
+    assert_warns(model, (loomstep_plan_options){.devices = "cpu:0", .kernel = "simd"}, "");
+    loomstep_model_free(model);
+}
+
+/* Each choice is faster than the one before, and those from `first_broken` on fail. */
+typedef struct bench {
+    int calls, first_broken;
+} bench;
+
+static loomstep_status measure_until_broken(void *context, const ls_piece *piece, int device, double *seconds,
+                                            loomstep_error *err) {
+    (void)piece, (void)device;
+    bench *self = context;
+    *seconds = 1.0 / ++self->calls;
+    return self->calls > self->first_broken ? ls_fail(err, LOOMSTEP_DEVICE_ERROR, "broken") : LOOMSTEP_OK;
+}
+
+static void only_the_first_kernel_has_to_work(void **state) {
+    (void)state;
+    loomstep_error error;
+    ls_quote quote;
+    loomstep_model *model = load_without_weights(STACK_MODEL(512, 1));
+    loomstep_plan *plan = make_plan(model, (loomstep_plan_options){.devices = "cpu:0"});
+    const ls_piece *layer = &plan->placement.replicas[0]->program->tasks[0].piece;
+    bench timing = {.first_broken = 1};
+    ls_costs costs = {.topology = &plan->machine.topology, .measure = measure_until_broken, .context = &timing};
+    assert_ok(ls_quote_piece(&costs, layer, 0, &quote, &error));
+    assert_true(quote.seconds == 1);
+    bool had_a_choice = timing.calls > 1;
+    timing = (bench){0};
+    assert_fails(ls_quote_piece(&costs, layer, 0, &quote, &error), LOOMSTEP_DEVICE_ERROR, "broken");
+    loomstep_plan_free(plan);
+    loomstep_model_free(model);
+    if (!had_a_choice) skip();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {scratch_test(ample_memory_gives_replicas_which_beat_round_robin),
                                        scratch_test(latency_splits_a_layer_only_when_its_steps_get_faster),
@@ -266,6 +328,8 @@ int main(void) {
                                        scratch_test(placing_twice_or_from_the_saved_plan_gives_the_same),
                                        scratch_test(pins_and_colocation_hold_unless_placement_is_soft),
                                        scratch_test(a_badly_edited_plan_is_refused_with_its_line),
-                                       scratch_test(copies_go_through_the_host_only_where_they_must)};
+                                       scratch_test(copies_go_through_the_host_only_where_they_must),
+                                       scratch_test(an_option_that_cannot_hold_gets_a_warning),
+                                       cmocka_unit_test(only_the_first_kernel_has_to_work)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

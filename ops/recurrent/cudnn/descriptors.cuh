@@ -18,19 +18,20 @@ inline loomstep_status check(cudnnStatus_t code, const char *call, loomstep_erro
 
 #define LS_CUDNN(function, ...) LS_TRY(ls_cudnn::check(function(__VA_ARGS__), #function, err))
 
-/* A failed creation leaves NULL, which the first use then reports. */
 template <class Handle, cudnnStatus_t (*Create)(Handle *), cudnnStatus_t (*Destroy)(Handle)> class Owned {
   public:
-    Owned() { Create(&handle); }
+    Owned() : created(Create(&handle)) {}
     ~Owned() {
         if (handle) Destroy(handle);
     }
     Owned(const Owned &) = delete;
     Owned &operator=(const Owned &) = delete;
     operator Handle() const { return handle; }
+    cudnnStatus_t creation() const { return created; }
 
   private:
     Handle handle = nullptr;
+    cudnnStatus_t created;
 };
 
 using Tensor = Owned<cudnnTensorDescriptor_t, cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor>;
@@ -62,6 +63,7 @@ struct ls_cudnn_state {
     loomstep_status describe_layer(const ls_layer_shape &shape, cudnnRNNAlgo_t algorithm, loomstep_error *err) {
         ls_cudnn::Sizes sizes(shape);
         bool half = shape.precision == LS_F16;
+        LS_TRY(ls_cudnn::check(handle.creation(), "cudnnCreate", err));
         type = half ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
         LS_CUDNN(cudnnSetRNNDescriptor_v8, layer, algorithm, shape.gru ? CUDNN_GRU : CUDNN_LSTM, CUDNN_RNN_DOUBLE_BIAS,
                  CUDNN_UNIDIRECTIONAL, CUDNN_LINEAR_INPUT, type, CUDNN_DATA_FLOAT,
