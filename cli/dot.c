@@ -37,7 +37,7 @@ static loomstep_status render(const char *text, const char *format, draft *pictu
 }
 
 static loomstep_status draw(pipeline *self, loomstep_error *error) {
-    static const char *const PICTURES[] = {".svg", ".png", ".pdf"};
+    static const char *const PICTURES[] = {".svg", ".png", ".pdf", ".jpg", ".jpeg", ".eps"};
     const char *path = self->given->file;
     char *text;
     bool placed = self->given->groups_given &

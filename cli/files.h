@@ -12,7 +12,7 @@ bool has_suffix(const char *path, const char *suffix);
 typedef struct draft {
     FILE *file;
     const char *path;
-    char temporary[PATH_MAX]; /* empty for a pipe, a device or a link, which is written in place */
+    char target[PATH_MAX], temporary[PATH_MAX]; /* empty for a pipe, a device or a stream: those are written in place */
 } draft;
 
 loomstep_status draft_open(draft *self, const char *path, loomstep_error *error);
@@ -23,5 +23,7 @@ void draft_discard(draft *self);
 loomstep_status put_text(const char *path, char *text, loomstep_error *error);
 /* Refuses an output that is the same file as an input. Either may be NULL. */
 loomstep_status protect_input(const char *input, const char *output, loomstep_error *error);
+/* Refuses two outputs that would replace each other. Either may be NULL. */
+loomstep_status keep_apart(const char *output, const char *other, loomstep_error *error);
 
 #endif

@@ -52,7 +52,7 @@ typedef struct options {
     word_list operands, outputs, inputs;
     const char *file, *placement_log, *trace, *device_filter, *node_filter;
     int32_t device_count;
-    bool log_placement, json, quiet, help, objective_given, check, per_token, training, no_shuffle;
+    bool log_placement, json, quiet, help, objective_given, check, per_token, training, no_shuffle, saves_plan;
     unsigned groups_given;
 } options;
 

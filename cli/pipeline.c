@@ -37,13 +37,26 @@ loomstep_status start_engine(pipeline *self, loomstep_error *error) {
     return LOOMSTEP_OK;
 }
 
-/* Opened first, so that a bad path is found before hours of work. */
+static loomstep_status protect_inputs(const pipeline *self, const char *output, loomstep_error *error) {
+    const options *given = self->given;
+    /* `place -o` may save a plan over the one that it read. */
+    const char *plan = given->saves_plan && output == given->file ? NULL : given->plan.placement;
+    const char *named[] = {plan, given->plan.topology, given->job.wild_type, given->train.validation}, *file;
+    for (size_t i = 0; i < sizeof named / sizeof *named; i++) TRY(protect_input(named[i], output, error));
+    for (size_t i = 0; (file = loomstep_model_file(self->model, i)); i++) TRY(protect_input(file, output, error));
+    for (int i = 0; i < given->operands.count; i++) TRY(protect_input(given->operands.words[i], output, error));
+    for (int i = 0; i < given->inputs.count; i++)
+        if ((file = strchr(given->inputs.words[i], '='))) TRY(protect_input(file + 1, output, error));
+    return LOOMSTEP_OK;
+}
+
+/* Opened early, so that a bad path is found before hours of work. */
 static loomstep_status open_logs(pipeline *self, loomstep_error *error) {
     const options *given = self->given;
     const char *written[] = {given->file, given->placement_log, given->trace};
     for (size_t i = 0; i < sizeof written / sizeof *written; i++) {
-        for (int j = 0; j < given->operands.count; j++) TRY(protect_input(given->operands.words[j], written[i], error));
-        TRY(protect_input(given->model.weights_path, written[i], error));
+        TRY(protect_inputs(self, written[i], error));
+        for (size_t j = 0; j < i; j++) TRY(keep_apart(written[i], written[j], error));
     }
     if (given->placement_log) TRY(draft_open(&self->placement_log, given->placement_log, error));
     return given->trace ? draft_open(&self->trace, given->trace, error) : LOOMSTEP_OK;
@@ -61,8 +74,8 @@ static loomstep_status write_log(pipeline *self, draft *log, loomstep_report rep
 
 static loomstep_status go_through(pipeline *self, loomstep_status (*body)(pipeline *, loomstep_error *),
                                   loomstep_error *error) {
-    TRY(open_logs(self, error));
     TRY(loomstep_model_load(self->given->operands.words[0], &self->given->model, &self->model, error));
+    TRY(open_logs(self, error));
     TRY(body(self, error));
     TRY(write_log(self, &self->placement_log, LOOMSTEP_REPORT_LOG, error));
     return write_log(self, &self->trace, LOOMSTEP_REPORT_TRACE, error);

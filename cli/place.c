@@ -34,6 +34,7 @@ static loomstep_status run(options *given, loomstep_error *error) {
     if (given->device_count)
         return REFUSE(error, "--device-count is for a task graph; give a model --devices or --topology");
     if (given->model.weights == LOOMSTEP_WEIGHTS_REQUIRED) given->model.weights = LOOMSTEP_WEIGHTS_OPTIONAL;
+    given->saves_plan = true;
     return with_model(given, place_model, error);
 }
 

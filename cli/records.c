@@ -4,7 +4,6 @@
 
 loomstep_status run_on_records(pipeline *self, __typeof__(loomstep_engine_transform) *job, loomstep_error *error) {
     options *given = self->given;
-    TRY(protect_input(given->job.wild_type, given->file, error));
     TRY(make_plan(self, error));
     TRY(start_engine(self, error));
     /* The progress line would run into the results. */

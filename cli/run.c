@@ -6,7 +6,6 @@ static loomstep_status match_input(const pipeline *self, const char *word, const
     size_t length = strcspn(word, "=");
     suggestion hint = {.wrong = word, .length = length};
     if (!word[length]) return REFUSE(error, "--input needs NAME=FILE.npy, not '%s'", word);
-    TRY(protect_input(word + length + 1, self->given->file, error));
     const loomstep_port *port;
     for (size_t i = 0; (port = loomstep_plan_input(self->plan, i)); i++) {
         suggest(&hint, port->name);

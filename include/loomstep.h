@@ -93,6 +93,8 @@ LOOMSTEP_API loomstep_status loomstep_model_load(const char *name, const loomste
 LOOMSTEP_API void loomstep_model_free(loomstep_model *model);
 /* NULL past the last. */
 LOOMSTEP_API const loomstep_port *loomstep_model_output(const loomstep_model *model, size_t index);
+/* The files that it was read from, so that a program can avoid writing over them. NULL past the last. */
+LOOMSTEP_API const char *loomstep_model_file(const loomstep_model *model, size_t index);
 /* Sets *count to the number of ids, and writes the first `capacity` of them. */
 LOOMSTEP_API loomstep_status loomstep_model_tokenize(const loomstep_model *model, const char *text, size_t length,
                                                      int32_t *ids, size_t capacity, size_t *count,
@@ -202,11 +204,12 @@ typedef struct loomstep_progress {
 } loomstep_progress;
 
 enum {
-    LOOMSTEP_RESUME = 1,           /* go on from what an interrupted job left beside the output */
-    LOOMSTEP_SKIP_BAD_RECORDS = 2, /* tell `on_skipped` and leave the record out, instead of failing */
-    LOOMSTEP_HALF_OUTPUT = 4,      /* write float16 */
-    LOOMSTEP_SCAN = 8,             /* the input is one sequence, and the records are all its single-site variants */
-    LOOMSTEP_HEAT_MAP = 16         /* draw one unit over the text: as HTML in a .html file, else for a terminal */
+    LOOMSTEP_RESUME = 1,            /* go on from what an interrupted job left beside the output */
+    LOOMSTEP_SKIP_BAD_RECORDS = 2,  /* tell `on_skipped` and leave the record out, instead of failing */
+    LOOMSTEP_HALF_OUTPUT = 4,       /* write float16 */
+    LOOMSTEP_SCAN = 8,              /* the input is one sequence, and the records are all its single-site variants */
+    LOOMSTEP_HEAT_MAP = 16,         /* draw one unit over the text: as HTML in a .html file, else for a terminal */
+    LOOMSTEP_CHECK_FOR_SCORING = 32 /* loomstep_model_check: a token that the model never predicts is bad too */
 };
 
 typedef struct loomstep_job_options {

@@ -174,6 +174,12 @@ const loomstep_port *loomstep_model_output(const loomstep_model *model, size_t i
     return model && index < (size_t)model->graph.output_count ? &model->outputs[index] : NULL;
 }
 
+const char *loomstep_model_file(const loomstep_model *model, size_t index) {
+    if (!model) return NULL;
+    if (!model->text && index-- == 0) return model->graph.file;
+    return index == 0 ? model->weights_path : NULL;
+}
+
 loomstep_status loomstep_model_tokenize(const loomstep_model *model, const char *text, size_t length, int32_t *ids,
                                         size_t capacity, size_t *count, loomstep_error *err) {
     LS_GIVEN(model);

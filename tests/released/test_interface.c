@@ -163,6 +163,7 @@ static const struct {
     IS(LOOMSTEP_HALF_OUTPUT, 4),
     IS(LOOMSTEP_SCAN, 8),
     IS(LOOMSTEP_HEAT_MAP, 16),
+    IS(LOOMSTEP_CHECK_FOR_SCORING, 32),
 };
 
 typedef void (*function)(void);
@@ -176,7 +177,7 @@ static const function FUNCTIONS[] = {
     (function)loomstep_engine_run_files, (function)loomstep_engine_report,   (function)loomstep_state_create,
     (function)loomstep_state_free,       (function)loomstep_engine_generate, (function)loomstep_import,
     (function)loomstep_list_devices,     (function)loomstep_place_tasks,     (function)loomstep_inspect_log,
-    (function)loomstep_engine_train,
+    (function)loomstep_engine_train,     (function)loomstep_model_file,
 };
 
 static void fields_and_constants_stay_put(void **state) {
