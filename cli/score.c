@@ -11,7 +11,9 @@ static loomstep_status score(pipeline *self, loomstep_error *error) {
 }
 
 static loomstep_status run(options *given, loomstep_error *error) {
-    return given->check ? check_records(given, error) : with_model(given, score, error);
+    if (!given->check) return with_model(given, score, error);
+    given->job.flags |= LOOMSTEP_CHECK_FOR_SCORING;
+    return check_records(given, error);
 }
 
 const command SCORE_COMMAND = {"score",

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/caller_arrays.h"
+#include "runtime/predicted_ids.h"
 
 typedef struct buffers {
     loomstep_engine *engine;
@@ -23,6 +24,14 @@ static loomstep_status check_ids(const buffers *b, const ls_chunk *chunk, int in
                 return ls_reject(err, "record %lld, token %lld of '%s': the id %d is not from 0 to %d",
                                  (long long)chunk->first_record + record + 1,
                                  (long long)(i - chunk->offsets[record]) + 1, port->name, ids[i], port->vocabulary - 1);
+    ls_id_range predicted = ls_predicted_ids(&b->engine->plan->graph, port->name);
+    for (int record = 0; predicted.end && record < chunk->count; record++) {
+        if (ls_check_predicted(predicted, ids + chunk->offsets[record], ls_record_length(chunk, record), 0, err) ==
+            LOOMSTEP_OK)
+            continue;
+        ls_error_prefix(err, "record %lld: ", (long long)chunk->first_record + record + 1);
+        return LOOMSTEP_BAD_INPUT;
+    }
     return LOOMSTEP_OK;
 }
 

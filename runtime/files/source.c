@@ -9,7 +9,7 @@
 
 /* A slab of text is tokenized while it is still in the cache. */
 enum { SLAB_BYTES = 1 << 21, SLAB_RECORDS = 1 << 13, MOST_WORKERS = 12, PAGE = 4096 };
-enum { KNOWN_FLAGS = 2 * LOOMSTEP_HEAT_MAP - 1 };
+enum { KNOWN_FLAGS = 2 * LOOMSTEP_CHECK_FOR_SCORING - 1 };
 
 /* A record in the slab. Its three parts are kept as offsets, since the slab may move. */
 typedef struct entry {
@@ -146,7 +146,11 @@ static loomstep_status tokenize(const ls_source *source, entry *e, loomstep_erro
         status = ls_reject(err, "it is longer than %d tokens", LS_LONGEST_RECORD);
         e->tokens = 0;
     }
-    if (status != LOOMSTEP_OK) ls_record_locate(source->reader, record, e->tokens, err);
+    size_t fault_offset = status == LOOMSTEP_OK ? 0 : e->tokens;
+    if (status == LOOMSTEP_OK)
+        status = ls_check_predicted(source->request.predicted, tokens_of(source, e), (int64_t)e->tokens,
+                                    source->added_before, err);
+    if (status != LOOMSTEP_OK) ls_record_locate(source->reader, record, fault_offset, err);
     return status;
 }
 

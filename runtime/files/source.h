@@ -5,6 +5,7 @@
 #include "io/tokenizer.h"
 #include "io/unicode.h"
 #include "runtime/job.h"
+#include "runtime/predicted_ids.h"
 
 typedef struct ls_source ls_source;
 
@@ -28,6 +29,7 @@ typedef struct ls_source_request {
     bool (*should_stop)(void *context); /* may be NULL */
     void *context;
     const char *label_column; /* read in place of the ids; may be NULL */
+    ls_id_range predicted;    /* a record with another id is bad */
 } ls_source_request;
 
 /* Reads nothing yet, since a pipe may keep it waiting. */

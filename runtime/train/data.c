@@ -29,6 +29,17 @@ static int find_class(const char *names, ls_span label, int *index) {
     return count;
 }
 
+static bool repeats_a_class(const char *names) {
+    int count = 0, last = 0;
+    for (const char *name = names; name; count++) {
+        size_t length = strcspn(name, ",");
+        find_class(names, ls_strip((ls_span){name, length}), &last);
+        if (last != count) return true;
+        name = name[length] ? name + length + 1 : NULL;
+    }
+    return false;
+}
+
 static loomstep_status read_label(const intake *in, ls_span text, float *label, loomstep_error *err) {
     const ls_training *training = in->trainer->training;
     const char *names = training->options.classes;
@@ -55,14 +66,7 @@ static loomstep_status read_label(const intake *in, ls_span text, float *label, 
 static loomstep_status check_record(const intake *in, const ls_source_record *record, float *label,
                                     loomstep_error *err) {
     const ls_training *training = in->trainer->training;
-    const ls_objective *objective = &training->objective;
-    const int32_t *ids = record->tokens;
-    for (int64_t i = 1; !objective->labelled && i < record->length; i++)
-        if (ids[i] < objective->first_token || ids[i] - objective->first_token >= objective->classes)
-            return ls_reject(err, "token %lld has the id %d, but the model predicts only %d to %d",
-                             (long long)i + 1 - record->added_before, ids[i], objective->first_token,
-                             objective->first_token + objective->classes - 1);
-    if (!objective->labelled) return LOOMSTEP_OK;
+    if (!training->objective.labelled) return LOOMSTEP_OK;
     if (record->length > training->window)
         return ls_reject(err,
                          "it has %lld tokens, and a label needs them all in one window of %d: give a larger --window",
@@ -116,6 +120,9 @@ static loomstep_status read_file(intake *in, loomstep_error *err) {
                                  should_stop,
                                  in,
                                  plan->training->options.label_column};
+    const ls_objective *objective = &plan->training->objective;
+    if (!objective->labelled)
+        request.predicted = (ls_id_range){objective->first_token, objective->first_token + objective->classes};
     ls_source *source = NULL;
     LS_NEED(in->plain = newlocale(LC_NUMERIC_MASK, "C", NULL));
     loomstep_status status = ls_source_open(&request, &source, err);
@@ -152,6 +159,7 @@ loomstep_status ls_read_data(ls_trainer *t, loomstep_error *err) {
     if (names && (objective->kind == LS_REGRESSION || names != objective->classes))
         return ls_reject(err, "--classes names %d, but the model tells %d apart", names,
                          objective->kind == LS_REGRESSION ? 0 : objective->classes);
+    if (repeats_a_class(o->classes)) return ls_reject(err, "--classes has a name twice: %s", o->classes);
     LS_TRY(open_course(t, &t->course, true, err));
     LS_TRY(open_course(t, &t->validation, false, err));
     LS_TRY(read_file(&(intake){t, t->data_path, learnt, o->holdout > 0 ? held_out : NULL}, err));

@@ -35,6 +35,7 @@ def test_classes_by_name(loomstep):
     (loomstep.folder / "data.csv").write_text("Label;Text\n" + "".join(f"{names[int(n)]};{text}\n" for text, n in rows))
     np.testing.assert_array_equal(column(subject.train(*CPU, "--classes", "bad, so so, good")), column(numbered))
     assert "is none of the classes a,b,c" in loomstep.refuses(*subject.words(*CPU, "--classes", "a,b,c"))
+    assert "has a name twice" in loomstep.refuses(*subject.words(*CPU, "--classes", "bad,good, bad"))
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_bad_options(loomstep, model, options, why):
 def test_bad_tokens(loomstep):
     subject = Subject(loomstep, "lstm")
     for text, why in {
-        "text\nab\na-b\n": "data.csv:3: record 2: token 2 has the id 0",
+        "text\nab\na-b\n": "data.csv:3: record 2 ('2'): token 2 has the id 0",
         "text\n": "no record is left",
     }.items():
         (loomstep.folder / "data.csv").write_text(text)
