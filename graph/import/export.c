@@ -162,9 +162,12 @@ static loomstep_status write_unirep(plain_model *model, ls_folder *folder) {
                                                                         layer, layer, last);
             LS_TRY(write_array(folder, &model->layers[layer][part], name));
         }
-    if (!model->head[0].data) return LOOMSTEP_OK;
-    LS_TRY(write_array(folder, &model->head[0], "fully_connected_weights:0.npy"));
-    return write_array(folder, &model->head[1], "fully_connected_biases:0.npy");
+    if (model->head[0].data) {
+        LS_TRY(write_array(folder, &model->head[0], "fully_connected_weights:0.npy"));
+        LS_TRY(write_array(folder, &model->head[1], "fully_connected_biases:0.npy"));
+    }
+    LS_TRY(ls_folder_refuse_leftovers(folder, "rnn_mlstm_*:0.npy"));
+    return ls_folder_refuse_leftovers(folder, "fully_connected_*:0.npy");
 }
 
 static ls_tensor named(ls_tensor tensor, const char *name) {

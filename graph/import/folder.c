@@ -1,8 +1,11 @@
 #include "graph/import/folder.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "io/system.h"
@@ -39,6 +42,26 @@ loomstep_status ls_folder_add(ls_folder *folder, const char *name, const char **
     LS_NEED(*path = ls_pool_format(folder->pool, "%s/%s", folder->staging, name));
     LS_APPEND(folder->pool, folder->names, folder->count, name);
     return LOOMSTEP_OK;
+}
+
+static bool is_added(const ls_folder *folder, const char *name) {
+    for (int i = 0; i < folder->count; i++)
+        if (strcmp(folder->names[i], name) == 0) return true;
+    return false;
+}
+
+loomstep_status ls_folder_refuse_leftovers(const ls_folder *folder, const char *pattern) {
+    loomstep_status status = LOOMSTEP_OK;
+    DIR *listing = opendir(folder->path);
+    if (!listing) return ls_fail_errno(folder->err, errno, "list", folder->path);
+    for (const struct dirent *entry; status == LOOMSTEP_OK && (entry = readdir(listing));)
+        if (fnmatch(pattern, entry->d_name, 0) == 0 && !is_added(folder, entry->d_name))
+            status = ls_reject(folder->err,
+                               "%s holds %s of another model, which would be read as part of this one; remove that "
+                               "model or choose another folder",
+                               folder->path, entry->d_name);
+    closedir(listing);
+    return status;
 }
 
 static void join(char path[PATH_MAX], const char *folder, const char *name) {

@@ -18,6 +18,8 @@ typedef struct ls_folder {
 
 /* Says where to write the file that will be `name`. */
 loomstep_status ls_folder_add(ls_folder *folder, const char *name, const char **path);
+/* Refuses a file that matches the shell pattern and is not being replaced, since it would pass for part of the set. */
+loomstep_status ls_folder_refuse_leftovers(const ls_folder *folder, const char *pattern);
 /* Moves the files into place, in the order they were added. */
 loomstep_status ls_folder_commit(ls_folder *folder);
 /* Removes whatever was not committed. */

@@ -106,8 +106,10 @@ static loomstep_status read_folder(ls_checkpoint *saved) {
         return LOOMSTEP_OK;
     }
     if (!whole.count) return ls_reject(err, "%s holds no .npy, .npz or .safetensors file", saved->source);
+    /* Training leaves its last step in the first, and its best model in the second. */
     if (whole.count > 1)
-        return ls_reject(err, "%s holds several weight files; name one, such as %s", saved->source, whole.paths[0]);
+        return ls_reject(err, "%s holds several weight files; name one, such as %s", saved->source,
+                         whole.paths[ls_ends_with(whole.paths[0], "/checkpoint.safetensors")]);
     saved->source = whole.paths[0];
     return read_file(saved);
 }

@@ -33,6 +33,24 @@ def test_folders(loomstep, tmp_path, layout, arrange, shape, source):
     assert_same(read_folder(tmp_path / "theirs"), arrange(model))
 
 
+@pytest.mark.parametrize("smaller", [(26, [3] * 2, 25), (26, [3], 25), (26, [3] * 3, 0)])
+def test_what_is_left_of_another_model_is_refused(loomstep, tmp_path, smaller):
+    save_safetensors(tmp_path / "first.safetensors", layouts.random_mlstm(26, [3] * 3, 25))
+    save_safetensors(tmp_path / "second.safetensors", layouts.random_mlstm(*smaller))
+    for _ in range(2):
+        loomstep("import", "first.safetensors", "--format", "unirep", "-o", "theirs")
+    first = read_folder(tmp_path / "theirs")
+    assert "of another model" in loomstep.refuses("import", "second.safetensors", "--format", "unirep", "-o", "theirs")
+    assert_same(read_folder(tmp_path / "theirs"), first)
+
+
+def test_a_trained_folder_is_pointed_to_its_best_model(loomstep, tmp_path):
+    (tmp_path / "trained").mkdir()
+    for name in ("checkpoint", "model"):
+        (tmp_path / f"trained/{name}.safetensors").touch()
+    assert "such as trained/model.safetensors" in loomstep.refuses("import", "trained", "-o", "again")
+
+
 def test_bundled_model_as_npz(loomstep, root, tmp_path):
     loomstep("import", "default", "--format", "npz", "-o", "theirs")
     want = load_safetensors(root / "models/default.safetensors")
