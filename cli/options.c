@@ -40,7 +40,7 @@ static const option OPTIONS[] = {
     {"--output", "NAME", PLAN_OPTIONS, LIST, AT(outputs), "an output of the model, or any node; may be repeated"},
     {"--input", "NAME=FILE", TENSOR_OPTIONS, LIST, AT(inputs), "a .npy file for an input of the graph"},
     {"--input-format", "FORMAT", RECORD_OPTIONS | TRAIN_OPTIONS, TEXT, AT(job.input_format),
-     "text, fasta, csv, tsv, jsonl or npy"},
+     "text, fasta, csv, tsv, plain-tsv, jsonl or npy"},
     {"--column", "NAME", RECORD_OPTIONS | TRAIN_OPTIONS, TEXT, AT(job.column), "the column or key that holds the text"},
     {"--id-column", "NAME", RECORD_OPTIONS, TEXT, AT(job.id_column), "the one that holds each record's id"},
     {"--wild-type", "SEQUENCE", RECORD_OPTIONS | TRAIN_OPTIONS, TEXT, AT(job.wild_type),

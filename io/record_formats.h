@@ -33,7 +33,8 @@ struct ls_record_reader {
     size_t digit_count;
 };
 
-extern const ls_record_format LS_FASTA_FORMAT, LS_CSV_FORMAT, LS_TSV_FORMAT, LS_JSON_LINES_FORMAT, LS_NPY_FORMAT;
+extern const ls_record_format LS_FASTA_FORMAT, LS_CSV_FORMAT, LS_TSV_FORMAT, LS_PLAIN_TSV_FORMAT, LS_JSON_LINES_FORMAT,
+    LS_NPY_FORMAT;
 
 /* Puts "FILE:LINE: record N: " before the message, for the record that `next` is reading. */
 void ls_record_prefix(const ls_record_reader *reader, int64_t line, loomstep_error *err);

@@ -30,6 +30,7 @@ static const struct {
     {&LS_FASTA_FORMAT, {".fa", ".fasta", ".faa", ".fas", ".fna", ".fsa", ".mfa"}},
     {&LS_CSV_FORMAT, {".csv"}},
     {&LS_TSV_FORMAT, {".tsv", ".tab"}},
+    {&LS_PLAIN_TSV_FORMAT, {NULL}},
     {&LS_JSON_LINES_FORMAT, {".jsonl", ".ndjson", ".json"}},
     {&LS_NPY_FORMAT, {".npy"}},
 };
@@ -40,7 +41,8 @@ static loomstep_status find_named_format(const char *name, const ls_record_forma
         if (strcasecmp(name, (*format)->name) == 0) return LOOMSTEP_OK;
     }
     *format = NULL;
-    return ls_reject(err, "unknown input format '%.60s'; the formats are text, fasta, csv, tsv, jsonl and npy", name);
+    return ls_reject(
+        err, "unknown input format '%.60s'; the formats are text, fasta, csv, tsv, plain-tsv, jsonl and npy", name);
 }
 
 static bool has_extension(const char *path, const char *extension) {

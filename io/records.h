@@ -9,7 +9,7 @@
 typedef struct ls_record_reader ls_record_reader;
 
 typedef struct ls_record_options {
-    const char *format;    /* "text", "fasta", "csv", "tsv", "jsonl", "npy"; NULL to tell from name and content */
+    const char *format;    /* as --input-format; NULL to tell from name and content */
     const char *column;    /* the field that holds the record, in a table or JSON lines */
     const char *id_column; /* NULL: a record's id is its number, counted from 1 */
     bool ids_are_labels;   /* which changes only messages */

@@ -55,7 +55,8 @@ static loomstep_status read_row(ls_record_reader *reader, int64_t *first_line, l
         if (!*first_line) *first_line = reader->lines.number;
         bytes += line.text.length;
         LS_TRY(ls_check_record_size(reader, *first_line, bytes, LS_LONGEST_LINE, "; is a quote left open?", err));
-        LS_TRY(ls_row_parser_feed(row, line, err));
+        LS_TRY((reader->format == &LS_PLAIN_TSV_FORMAT ? ls_row_parser_feed_unquoted : ls_row_parser_feed)(row, line,
+                                                                                                           err));
         if (row->state == LS_ROW_IN_QUOTES && row->separator == '\t' && table->width &&
             *first_line == reader->lines.number)
             LS_TRY(settle_open_quote(reader, line, err));
@@ -124,7 +125,7 @@ static loomstep_status start_table(ls_record_reader *reader, loomstep_error *err
     ls_span sample;
     LS_TRY(ls_line_reader_peek(&reader->lines, LS_TABLE_SAMPLE_LINES, &sample, err));
     ls_table_layout layout;
-    LS_TRY(ls_find_table_layout(sample, reader->format == &LS_TSV_FORMAT ? '\t' : ',', column, &layout, err));
+    LS_TRY(ls_find_table_layout(sample, reader->format == &LS_CSV_FORMAT ? ',' : '\t', column, &layout, err));
     for (int64_t number = 1; number < layout.header_line; number++) {
         ls_line title;
         LS_TRY(ls_line_reader_next(&reader->lines, &title, err));
@@ -195,4 +196,5 @@ static void release_table(void *state) {
         .next = next_row, .release = release_table                                                                     \
     }
 
-const ls_record_format LS_CSV_FORMAT = TABLE_FORMAT("csv"), LS_TSV_FORMAT = TABLE_FORMAT("tsv");
+const ls_record_format LS_CSV_FORMAT = TABLE_FORMAT("csv"), LS_TSV_FORMAT = TABLE_FORMAT("tsv"),
+                       LS_PLAIN_TSV_FORMAT = TABLE_FORMAT("plain-tsv");
