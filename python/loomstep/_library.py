@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 PathLike = Union[str, "os.PathLike[str]"]
 
 FIXED, PER_RECORD, PER_TOKEN = range(3)
-LOW_LATENCY, REPRODUCIBLE = 2, 32
+SOFT_PLACEMENT, LOW_LATENCY, REPRODUCIBLE = 1, 2, 32
 PRECISIONS = {None: 0, "fp32": 1, "fp16": 2, "bf16": 3}
 REPORT_WARNINGS = 7
 EXCEPTIONS: dict[int, type[Exception]] = {1: ValueError, 2: MemoryError, 4: OSError, 6: FloatingPointError}

@@ -48,6 +48,8 @@ def load(source: c.PathLike | Mapping[str, Any], weights: c.PathLike | None, rea
 def encode(texts: Texts) -> list[bytes]:
     if isinstance(texts, (str, bytes)):
         raise TypeError("give a list of texts, not one text")
+    if isinstance(texts, Mapping):
+        raise TypeError("give the texts themselves, such as the values of this dict")
     if getattr(texts, "ndim", 1) != 1:
         raise TypeError("give one column of texts, not a table")
     encoded = []
@@ -121,17 +123,19 @@ class Model:
         gpu_slices: int | None = None,
         memory_limit: int | None = None,
         reproducible: bool = False,
+        window: int | None = None,
+        soft_placement: bool = False,
     ) -> None:
         if precision not in c.PRECISIONS:
             raise ValueError(f"precision must be 'fp32', 'fp16' or 'bf16', not {precision!r}")
-        counts = {"batch": batch, "unroll": unroll, "shards": shards, "gpu_slices": gpu_slices}
+        counts = {"batch": batch, "window": window, "unroll": unroll, "shards": shards, "gpu_slices": gpu_slices}
         reading = {"tokenizer": tokenizer, "alphabet": alphabet}
         self._settings: dict[str, Any] = {
             "devices": c.c_text(devices if devices is None or isinstance(devices, str) else ",".join(devices)),
             "placement": c.c_text(placement),
             "precision": c.PRECISIONS[precision],
             "memory_limit": c.in_range("memory_limit", memory_limit, bits=64),
-            "flags": c.REPRODUCIBLE if reproducible else 0,
+            "flags": (c.REPRODUCIBLE if reproducible else 0) | (c.SOFT_PLACEMENT if soft_placement else 0),
             **{name: c.in_range(name, value) for name, value in counts.items()},
         }
         self._engines = load(path, weights, reading)
@@ -153,6 +157,7 @@ class Model:
             placement=anchored(placement),
             memory_limit=memory_limit,
             reproducible=reproducible,
+            soft_placement=soft_placement,
             **counts,
         )
 
@@ -238,7 +243,8 @@ class Model:
             hold=c.c_text(hold or None),
             on_sample=c.OnSample(keep),
         )
-        settings = {**self._settings, "outputs": ("logits",), "window": 1, "flags": c.LOW_LATENCY | c.REPRODUCIBLE}
+        settings = {**self._settings, "outputs": ("logits",), "window": 1}
+        settings["flags"] |= c.LOW_LATENCY | c.REPRODUCIBLE
         # Similar counts get the same batch, and so reuse one engine.
         fitting = next((batch for batch in SAMPLING_BATCHES if batch >= count), SAMPLING_BATCHES[-1])
         settings["batch"] = settings["batch"] or fitting

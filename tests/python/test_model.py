@@ -98,6 +98,8 @@ def test_on_a_gpu(gpu, assert_rows):
         (lambda model: model.transform("MKV"), TypeError, "not one text"),
         (lambda model: model.transform(["MKV", float("nan")]), TypeError, r"texts\[1\] is nan"),
         (lambda model: model.transform(np.array([["M"]])), TypeError, "not a table"),
+        (lambda model: model.transform({"id": "MKV"}), TypeError, "values of this dict"),
+        (lambda model: model.score(["M", "MK-V"]), ValueError, "record 2: token 4 has the id 0"),
         (lambda model: model.transform(["M", "MK1"]), ValueError, r"texts\[1\]: the residue '1' at position 3"),
         (lambda model: model.transform(["\ud800"]), ValueError, r"texts\[0\]"),
         (lambda model: model.transform(["M"], "final_cel"), ValueError, "did you mean 'final_cell'"),
@@ -106,6 +108,7 @@ def test_on_a_gpu(gpu, assert_rows):
         (lambda model: model.generate("M\0"), ValueError, "NUL"),
         (lambda _: Model("defualt"), ValueError, "did you mean 'default'"),
         (lambda _: Model("default", tokenizer="openai"), ValueError, "has its own"),
+        (lambda _: Model(window=2**20 + 1).transform([]), ValueError, "window must be"),
         (lambda _: Model(precision="fp8"), ValueError, "fp8"),
         (lambda _: Model(devices="tpu:0").transform([]), ValueError, "tpu:0"),
     ],
@@ -114,6 +117,15 @@ def test_exceptions(model, attempt, kind, words):
     with pytest.raises(kind, match=words):
         attempt(model)
     assert model.transform(["M"]).shape == (1, 6)
+
+
+def test_soft_placement_moves_a_pin(tmp_path, root):
+    pinned = (root / "models/default.yaml").read_text().replace("op: mean,", 'op: mean, device: "gpu:9",')
+    (tmp_path / "pinned.yaml").write_text(pinned)
+    words = {"path": tmp_path / "pinned.yaml", "devices": "cpu:0", "weights": root / "models/default.safetensors"}
+    with pytest.raises(ValueError, match="gpu:9"):
+        Model(**words).transform(["a"])
+    assert Model(**words, soft_placement=True).transform(["a"]).shape == (1, 256)
 
 
 def test_a_closed_model(model):
