@@ -83,6 +83,8 @@ static loomstep_status run(options *given, loomstep_error *error) {
     enum { LARGEST_USUAL_BATCH = 1024 };
     loomstep_plan_options *plan = &given->plan;
     int count = given->generate.count ? given->generate.count : 1;
+    if (given->file && has_suffix(given->file, ".gz"))
+        return REFUSE(error, "%s: samples are not compressed; leave out the .gz", given->file);
     if (!given->outputs.count) add_word(&given->outputs, "logits");
     if (!plan->batch) plan->batch = count < LARGEST_USUAL_BATCH ? count : LARGEST_USUAL_BATCH;
     if (!plan->window) plan->window = 1;

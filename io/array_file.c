@@ -59,6 +59,9 @@ loomstep_status ls_array_file_lead(const ls_array_file *file, int64_t *lead, loo
         if (file->format == LS_NPZ && leads_outside(name))
             return ls_reject(err, "%s: '%s' would be a path out of the archive; give the output another name",
                              file->path, name);
+        if (file->format == LS_SAFETENSORS && strcmp(name, "__metadata__") == 0)
+            return ls_reject(err, "%s: the format keeps '%s' for itself; give the output another name", file->path,
+                             name);
         for (int earlier = 0; earlier < i; earlier++)
             if (strcmp(name, file->arrays[earlier].tensor.name) == 0)
                 return ls_reject(err, "%s: '%s' would be in it twice; give the output another name", file->path, name);

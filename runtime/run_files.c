@@ -1,9 +1,10 @@
 /* A job on whole tensors from .npy files. Sequences there are [records, time, ...], all of one length. */
+#include <math.h>
 #include <string.h>
 
 #include "io/array_writer.h"
 #include "ops/shapes.h"
-#include "runtime/handles.h"
+#include "runtime/caller_arrays.h"
 
 enum { MOST_VALUES_SHOWN = 1000 };
 
@@ -137,6 +138,24 @@ static loomstep_status show_outputs(const tensor_run *run, char **out, loomstep_
     return ls_text_finish(&text, out, err);
 }
 
+/* Asked only once a result is not finite, since a graph may mask such values or leave them unused. */
+static loomstep_status blame_inputs(const tensor_run *run, const char *const *paths, loomstep_error *err) {
+    ls_extent extent = {run->records, run->records * LS_MAX(run->steps, 0)};
+    for (int i = 0; i < run->plan->input_count; i++) {
+        const loomstep_port *port = &run->plan->inputs[i];
+        const float *values = run->inputs[i];
+        for (int64_t at = 0, count = ls_port_rows(port, extent) * port->width; !port->vocabulary && at < count; at++) {
+            if (isfinite(values[at])) continue;
+            long long row = at / port->width;
+            if (port->kind != LOOMSTEP_PER_TOKEN)
+                return ls_reject(err, "%s: row %lld holds a NaN or an infinity", paths[i], row + 1);
+            return ls_reject(err, "%s: record %lld, step %lld holds a NaN or an infinity", paths[i],
+                             row / run->steps + 1, row % run->steps + 1);
+        }
+    }
+    return LOOMSTEP_NOT_FINITE;
+}
+
 static loomstep_status run_all(tensor_run *run, loomstep_engine *engine, const char *const *input_paths,
                                const char *output_path, const loomstep_job_options *options, char **text,
                                loomstep_error *err) {
@@ -146,7 +165,9 @@ static loomstep_status run_all(tensor_run *run, loomstep_engine *engine, const c
     LS_TRY(prepare_outputs(run, output_path, err));
     LS_NEW(&run->pool, offsets, run->records + 1);
     for (int64_t i = 0; i <= run->records; i++) offsets[i] = i * LS_MAX(run->steps, 0);
-    LS_TRY(loomstep_engine_run(engine, (size_t)run->records, offsets, run->inputs, run->outputs, options, err));
+    loomstep_status status =
+        loomstep_engine_run(engine, (size_t)run->records, offsets, run->inputs, run->outputs, options, err);
+    LS_TRY(status == LOOMSTEP_NOT_FINITE ? blame_inputs(run, input_paths, err) : status);
     if (run->writer) LS_TRY(write_outputs(run, err));
     return text ? show_outputs(run, text, err) : LOOMSTEP_OK;
 }

@@ -60,6 +60,25 @@ def test_a_residue_outside_the_alphabet(loomstep, files):
     assert "in.fa:5" in message and "bad" in message and "'1'" in message
 
 
+def test_a_gap_has_features_but_no_score(loomstep, files):
+    (files / "in.fa").write_text(">good\nMKV\n>gapped\nMK-V\n")
+    words = ["unirep-64", "in.fa", "--devices", "cpu:0"]
+    why = "in.fa:4: record 2 ('gapped'): token 3 has the id 0, but the model predicts only 1 to 25"
+    assert why in loomstep.refuses("score", *words, "--check")
+    assert why in loomstep.refuses("score", *words, "--random-weights", 1)
+    result = loomstep("score", *words, "--random-weights", 1, "--on-error", "skip")
+    assert why in result.stderr and [line.split()[0] for line in result.stdout.splitlines()] == ["id", "good"]
+    assert "2 records" in loomstep("transform", *words, "--check").stdout
+    loomstep("transform", *words, "--random-weights", 1, "-o", "out.npz")
+
+
+def test_names_that_a_format_cannot_honour(loomstep, files):
+    model = files / "default.yaml"
+    model.write_text(model.read_text().replace("mean_hidden:", "__metadata__:"))
+    assert "keeps '__metadata__'" in loomstep.refuses("transform", model, "sample.txt", "-o", "out.safetensors")
+    assert "not compressed" in loomstep.refuses("generate", model, "-o", "out.fa.gz")
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -53,6 +53,10 @@ outputs: [sum, bent]
     np.testing.assert_allclose(got["bent"], np.tanh(x), atol=1e-6)
     assert "needs [records, 3]" in loomstep.refuses("run", "m.yaml", "--input", "x=x.npy", "--input", "y=x.npy")
     assert "--input y=FILE.npy" in loomstep.refuses("run", "m.yaml", "--input", "x=x.npy")
+    x[2, 3, 1] = np.nan
+    np.save(loomstep.folder / "x.npy", x)
+    message = loomstep.refuses("run", "m.yaml", "--input", "x=x.npy", "--input", "y=y.npy")
+    assert "x.npy: record 3, step 4 holds a NaN" in message
 
 
 def test_dot_needs_no_weights_and_marks_devices_shapes_and_copies(loomstep):
