@@ -115,18 +115,3 @@ bool ls_loads_flow_one_way(ls_loads *loads) {
     loads->work += devices * devices;
     return sorted == devices;
 }
-
-double ls_problem_max_load(const ls_problem *problem, const int *device_of) {
-    if (problem->task_count == 0) return 0;
-    ls_pool pool = {0};
-    ls_instance instance;
-    ls_loads loads;
-    double max_load = NAN;
-    if (ls_instance_build(&instance, problem, &pool, NULL) == LOOMSTEP_OK &&
-        ls_loads_init(&loads, &instance, &pool, NULL) == LOOMSTEP_OK) {
-        ls_loads_set(&loads, device_of);
-        max_load = ls_loads_score(&loads).cost;
-    }
-    ls_pool_free(&pool);
-    return max_load;
-}

@@ -39,18 +39,15 @@ typedef struct ls_shortfall {
     double bytes;
 } ls_shortfall;
 
-/* A device's load is the time of its tasks plus its share of transfers: each value that it reads from another
- * device, once, and each of its own values that is read elsewhere, once, over the slowest link that value takes.
- * Memory and groups are not checked. NAN if host memory is short. */
-double ls_problem_max_load(const ls_problem *problem, const int *device_of);
-
 /* Both searches fill device_of[task]; every other output may be NULL. They return
  * - LOOMSTEP_NO_MEMORY with shortfall->device >= 0 when they find nothing that fits; the outputs then describe the
  *   nearest assignment (when it is host memory that is short, shortfall->device is -1);
  * - LOOMSTEP_BAD_INPUT for a cycle, or a task or group that no device can run. */
 
 /* For throughput: the smallest maximum load. Devices may stay unused. With `contiguous`, data flows one way through
- * the devices, unless pins and groups leave no such split; what fits only when it flows both ways does not fit. */
+ * the devices, unless pins and groups leave no such split; what fits only when it flows both ways does not fit.
+ * A device's load is the time of its tasks plus its share of transfers: each value that it reads from another
+ * device, once, and each of its own values that is read elsewhere, once, over the slowest link that value takes. */
 loomstep_status ls_search_pipeline(const ls_problem *problem, bool contiguous, int *device_of, double *max_load,
                                    ls_shortfall *shortfall, loomstep_error *err);
 

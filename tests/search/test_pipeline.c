@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "placer/search/loads.h"
 #include "tests/search/checker.h"
 #include "tests/search/exact.h"
 #include "tests/search/fixtures.h"
@@ -15,6 +16,20 @@ typedef struct split {
     ls_shortfall shortfall;
 } split;
 
+static double searchers_max_load(const ls_problem *problem, const int *device_of) {
+    if (problem->task_count == 0) return 0;
+    loomstep_error error;
+    ls_pool pool = {0};
+    ls_instance instance;
+    ls_loads loads;
+    assert_ok(ls_instance_build(&instance, problem, &pool, &error));
+    assert_ok(ls_loads_init(&loads, &instance, &pool, &error));
+    ls_loads_set(&loads, device_of);
+    double max_load = ls_loads_score(&loads).cost;
+    ls_pool_free(&pool);
+    return max_load;
+}
+
 /* Searches, and holds everything that comes back against the checker. */
 static split checked_split(const ls_problem *problem, bool contiguous) {
     split found;
@@ -25,7 +40,7 @@ static split checked_split(const ls_problem *problem, bool contiguous) {
     const char *fault = assignment_fault(problem, found.device_of);
     require(!fault, "%s", fault);
     assert_true(nearly_equal(found.max_load, plain_max_load(problem, found.device_of)));
-    assert_true(nearly_equal(found.max_load, ls_problem_max_load(problem, found.device_of)));
+    assert_true(nearly_equal(found.max_load, searchers_max_load(problem, found.device_of)));
     ls_shortfall wanted = plain_shortfall(problem, found.device_of);
     assert_int_equal(found.shortfall.device, wanted.device);
     assert_true(nearly_equal(found.shortfall.bytes, wanted.bytes));
@@ -38,12 +53,12 @@ static void a_value_is_paid_once_by_its_producer_and_once_by_each_reading_device
     const ls_problem_edge edges[] = {{0, 1, 5, 10}, {0, 2, 5, 10}, {0, 3, 5, 10}};
     ls_problem problem = {4, 3, 3, time, .edges = edges};
     const int device_of[] = {0, 1, 1, 2};
-    assert_true(ls_problem_max_load(&problem, device_of) == 14);
+    assert_true(searchers_max_load(&problem, device_of) == 14);
     problem.transfer_share = (double[]){1, 0, 0};
-    assert_true(ls_problem_max_load(&problem, device_of) == 11);
+    assert_true(searchers_max_load(&problem, device_of) == 11);
     problem.link_latency = (double[]){9, 1, 3, 0, 0, 0, 0, 0, 0};
     problem.link_cost = (double[]){9, 1, 2, 0, 0, 0, 0, 0, 0};
-    assert_true(ls_problem_max_load(&problem, device_of) == 24);
+    assert_true(searchers_max_load(&problem, device_of) == 24);
 }
 
 static void contiguous_splits_of_small_graphs_are_optimal(void **state) {
