@@ -47,6 +47,10 @@ static loomstep_status reject_name(const char *name, const char *folder, ls_pool
 }
 
 static loomstep_status find_model(const char *name, ls_pool *pool, const char **path, loomstep_error *err) {
+    static const char *const WEIGHTS[] = {".safetensors", ".npz", ".pt", ".pth", ".pkl", ".ckpt", ".bin"};
+    for (int i = 0; is_file(name) && i < LS_COUNT(WEIGHTS); i++)
+        if (ls_ends_with(name, WEIGHTS[i]))
+            return ls_reject(err, "%s holds weights, not a model file; `loomstep import` makes one of them", name);
     if (is_file(*path = name)) return LOOMSTEP_OK;
     if (is_file(*path = ls_pool_format(pool, "%s/model.yaml", name))) return LOOMSTEP_OK;
     const char *folder = bundle_folder(pool);

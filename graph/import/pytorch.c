@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "graph/import/leftovers.h"
 #include "graph/import/network.h"
+#include "io/printable.h"
 
 enum { MOST_MODULES = 8 };
 
@@ -61,18 +63,47 @@ static loomstep_status find_modules(const ls_checkpoint *saved, chain *found) {
     return LOOMSTEP_OK;
 }
 
-/* The module of a matrix with `width` columns that is not yet used: an embedding has no bias and, if there is a choice,
- * says what it is. */
+/* Whether the module's own name, without its parents', starts with one of the words. */
+static bool is_named(const char *prefix, const char *const *words) {
+    size_t start = strlen(prefix) - (*prefix != '\0');
+    while (start && prefix[start - 1] != '.') start--;
+    for (; *words; words++)
+        if (strncasecmp(prefix + start, *words, strlen(*words)) == 0) return true;
+    return false;
+}
+
+static bool is_named_like_a_head(const char *prefix) {
+    return is_named(prefix, (const char *const[]){"fc", "head", "lm_head", "out", "linear", "dense", "decoder.",
+                                                  "classif", "logit", NULL});
+}
+
+static bool is_named_like_an_embedding(const char *prefix) {
+    return (strcasestr(prefix, "emb") || ls_ends_with(prefix, "encoder.")) && !is_named_like_a_head(prefix);
+}
+
+/* The module of a matrix with `width` columns and no bias. A linear layer may look the same, so names decide. One named
+ * like a head will do only if it is as tall as a vocabulary: a file may keep just that name of two tied weights. */
 static const char *find_embedding(const ls_checkpoint *saved, int width) {
-    const char *chosen = NULL;
-    for (int i = 0; i < saved->count; i++) {
-        const char *prefix = module_of(saved, &saved->tensors[i], "weight");
-        if (!prefix || ls_saved_extent(&saved->tensors[i], 1) != width || ls_checkpoint_find(saved, "%sbias", prefix))
-            continue;
-        if (strcasestr(prefix, "emb") || ls_ends_with(prefix, "encoder.")) return prefix;
-        if (!chosen) chosen = prefix;
+    const char *unnamed = NULL, *tied = NULL;
+    for (const ls_saved_tensor *each = saved->tensors; each < saved->tensors + saved->count; each++) {
+        const char *prefix = module_of(saved, each, "weight");
+        if (!prefix || ls_saved_extent(each, 1) != width || ls_checkpoint_find(saved, "%sbias", prefix)) continue;
+        if (is_named_like_an_embedding(prefix)) return prefix;
+        if (!unnamed && !is_named_like_a_head(prefix)) unnamed = prefix;
+        if (!tied && ls_saved_extent(each, 0) > width) tied = prefix;
     }
-    return chosen;
+    return unnamed ? unnamed : tied;
+}
+
+/* A wrapper for dropout saves the embedding again, under its own name. */
+static void pass_over_aliases(const ls_checkpoint *saved, const ls_tensor *table) {
+    for (ls_saved_tensor *each = saved->tensors; each < saved->tensors + saved->count; each++) {
+        const char *prefix = module_of(saved, each, "weight");
+        const ls_tensor *other = &each->tensor;
+        each->used |= prefix && is_named_like_an_embedding(prefix) && other->dtype == table->dtype &&
+                      ls_tensor_count(other) == ls_tensor_count(table) &&
+                      memcmp(other->data, table->data, ls_tensor_count(table) * ls_dtype_size(table->dtype)) == 0;
+    }
 }
 
 /* Arranges the modules from `placed` on. */
@@ -125,7 +156,7 @@ static loomstep_status take_module(ls_checkpoint *saved, ls_network *network, mo
     return LOOMSTEP_OK;
 }
 
-/* With several linear layers, nothing says what lies between them. */
+/* With several linear layers, nothing says what lies between them. One for the input is no head. */
 static const char *find_only_linear(const ls_checkpoint *saved, int width) {
     const char *chosen = NULL;
     for (int i = 0, count = 0; i < saved->count; i++) {
@@ -133,16 +164,27 @@ static const char *find_only_linear(const ls_checkpoint *saved, int width) {
         const char *prefix = each->used || each->tensor.rank != 2 ? NULL : module_of(saved, each, "weight");
         if (prefix) chosen = !count++ && ls_saved_extent(each, 1) == width ? prefix : NULL;
     }
-    return chosen;
+    return chosen && is_named(chosen, (const char *const[]){"in.", "in_", "inp", NULL}) ? NULL : chosen;
+}
+
+static loomstep_status note_role(const ls_checkpoint *saved, ls_network *network, const char *role,
+                                 const char *prefix) {
+    loomstep_error *err = saved->err;
+    if (!prefix) return LOOMSTEP_OK;
+    LS_NEED(network->caveat = ls_pool_format(saved->pool, "%s\nThe %s is '%sweight'.", network->caveat, role,
+                                             ls_printable_label(prefix).text));
+    return LOOMSTEP_OK;
 }
 
 loomstep_status ls_read_pytorch(ls_checkpoint *saved, ls_network *network) {
+    const char *caveat = "A state dict does not say how its modules are joined: compare the nodes in model.yaml with "
+                         "your forward().";
     chain order = {0};
+    LS_TRY(ls_drop_copies(saved, &caveat));
+    LS_TRY(ls_prefer_undropped_weights(saved));
     LS_TRY(find_modules(saved, &order));
     if (!order.count) return LOOMSTEP_OK;
-    *network = (ls_network){.layout = "PyTorch",
-                            .caveat = "A state dict does not say how its modules are joined: compare the nodes in "
-                                      "model.yaml with your forward()."};
+    *network = (ls_network){.layout = "PyTorch", .caveat = caveat};
     if (!arrange(saved, &order, 0, true) && !arrange(saved, &order, 0, false))
         return ls_reject(saved->err,
                          "%s: by their widths, the recurrent modules ('%s', '%s'%s) do not feed one another; write the "
@@ -154,8 +196,11 @@ loomstep_status ls_read_pytorch(ls_checkpoint *saved, ls_network *network) {
         ls_values table = LS_MATRIX(0, 0);
         LS_TRY(ls_checkpoint_take(saved, &table, "%sweight", embedding));
         LS_TRY(ls_network_add_embedding(saved, network, table));
+        pass_over_aliases(saved, &ls_checkpoint_find(saved, "%sweight", embedding)->tensor);
     }
     for (int i = 0; i < order.count; i++) LS_TRY(take_module(saved, network, order.modules[i]));
-    return ls_network_take_head(saved, network, find_only_linear(saved, ls_network_width(network)), "weight", "bias",
-                                true);
+    const char *head = find_only_linear(saved, ls_network_width(network));
+    LS_TRY(note_role(saved, network, "embedding", embedding));
+    LS_TRY(note_role(saved, network, "head", head));
+    return ls_network_take_head(saved, network, head, "weight", "bias", true);
 }

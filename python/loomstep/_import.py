@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,14 @@ def as_floats(values: Any) -> Any:
     return np.ascontiguousarray(array if array.ndim <= 2 else array.ravel(), np.float32)
 
 
+def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
 def import_weights(
     source: c.PathLike | Mapping[str, Any],
     folder: c.PathLike,
@@ -51,7 +59,7 @@ def import_weights(
     options = c.ImportOptions(format=c.c_text(format), tokenizer=c.c_text(tokenizer), alphabet=c.c_text(alphabet))
     tensors: Mapping[str, Any] | None = None
     if isinstance(source, Mapping):
-        tensors, source = source, "the given tensors"
+        tensors, source = dict(flatten(source)), "the given tensors"
     elif pickle := find_pickle(Path(source)):
         tensors, source = read_tensors(pickle), pickle
     arrays = {name: array for name, values in (tensors or {}).items() if (array := as_floats(values)) is not None}

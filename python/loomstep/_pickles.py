@@ -31,6 +31,11 @@ STORAGE_TYPES = {
     "Char": "i1",
     "Byte": "u1",
     "Bool": "u1",
+    "ComplexFloat": "c8",
+    "ComplexDouble": "c16",
+    "QInt8": "i1",
+    "QUInt8": "u1",
+    "QInt32": "i4",
 }
 MODULE_PARTS = ("_parameters", "_buffers", "_modules")
 DEEPEST = 32

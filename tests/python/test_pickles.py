@@ -50,19 +50,21 @@ def test_views_and_types(saved):
     tensors = {"whole": base, "turned": base.T, "part": base[1:5:2, 3:], "parameter": torch.nn.Parameter(base[2])}
     tensors |= {str(kind): base.to(kind) for kind in (torch.float16, torch.bfloat16, torch.float64)}
     others = {"args": argparse.Namespace(rate=1), "step": torch.tensor([3]), "tags": {"a"}, "empty": torch.zeros(0)}
+    others["complex"] = torch.ones(2, dtype=torch.complex64)
     got = read_tensors(saved({"nested": [collections.OrderedDict(tensors)], **others}))
     assert got.keys() == {f"nested.0.{name}" for name in tensors}
     for name, values in tensors.items():
         assert np.array_equal(got[f"nested.0.{name}"], values.detach().double()), name
 
 
-@pytest.mark.parametrize("form", ["state", "checkpoint", "module", "memory"])
+@pytest.mark.parametrize("form", ["state", "checkpoint", "module", "memory", "nested"])
 def test_a_pytorch_model(saved, form, assert_rows):
     torch.manual_seed(0)
     net = Tagger()
     forms = {"state": net.state_dict(), "checkpoint": {"epoch": 3, "model": net.state_dict()}, "module": net}
     net.out.weight = net.out.weight.detach()
-    source = net.state_dict() if form == "memory" else saved(forms[form])
+    in_memory = {"memory": forms["state"], "nested": forms["checkpoint"]}
+    source = in_memory[form] if form in in_memory else saved(forms[form])
     assert_rows(Model(source, "cpu:0").transform(["some text", "x"]), np.array([net(b"some text"), net(b"x")]))
 
 
