@@ -51,18 +51,20 @@ static void number_path(const char **path, char numbered[PATH_MAX]) {
     *path = numbered;
 }
 
-/* Equal for ranks that see the same GPUs. Slurm may number each task's own GPUs from 0. */
+/* Equal for ranks that see the same GPUs. Where srun starts the ranks, it may number each one's own GPUs from 0. */
 static int view_of_gpus(void) {
-    if (getenv("SLURM_GPUS_PER_TASK")) return group.rank;
+    const char *tasks = getenv("SLURM_STEP_NUM_TASKS");
+    if (getenv("SLURM_GPUS_PER_TASK") && tasks && strtol(tasks, NULL, 10) == group.size) return group.rank;
     unsigned hash = 0;
     for (const char *c = getenv("CUDA_VISIBLE_DEVICES"); c && *c; c++) hash = hash * 131 + (unsigned char)*c;
     return (int)(hash & INT_MAX);
 }
 
-static void find_local_ranks(void) {
+/* Ranks that name their devices divide nothing but the cores, which all of a machine's share. */
+static void find_local_ranks(const options *given) {
     MPI_Comm machine, sharers;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
-    MPI_Comm_split(machine, view_of_gpus(), 0, &sharers);
+    MPI_Comm_split(machine, given->plan.devices ? 0 : view_of_gpus(), 0, &sharers);
     MPI_Comm_rank(sharers, &group.local_rank);
     MPI_Comm_size(sharers, &group.local_size);
     MPI_Comm_free(&sharers);
@@ -79,7 +81,7 @@ loomstep_status ranks_join(options *given, loomstep_error *error) {
     MPI_Comm_rank(MPI_COMM_WORLD, &group.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &group.size);
     MPI_Comm_dup(MPI_COMM_WORLD, &parting);
-    find_local_ranks();
+    find_local_ranks(given);
     if (threads < MPI_THREAD_SERIALIZED)
         return FAIL(error, LOOMSTEP_IO_ERROR, "this MPI library does not support threads");
     if (group.size == 1 && !getenv("LOOMSTEP_MPI"))

@@ -82,16 +82,24 @@ def test_two_ranks_on_one_gpu(gpu, loomstep, ranks, exchange):
     assert_same_tensors(subject.tensors("shared"), subject.tensors(), 1e-3)
 
 
-@pytest.mark.parametrize("setting", ["CUDA_VISIBLE_DEVICES={rank}", "SLURM_GPUS_PER_TASK=2"])
-def test_ranks_divide_only_what_they_share(loomstep, ranks, root, setting):
-    """Cores stand in for the cards: ranks divide both by the same numbers."""
+@pytest.mark.parametrize(
+    ("settings", "options", "divided"),
+    [
+        (["CUDA_VISIBLE_DEVICES=90,91"], [], True),
+        (["CUDA_VISIBLE_DEVICES=9{rank}"], [], False),
+        (["CUDA_VISIBLE_DEVICES=9{rank}"], CPU, True),
+        (["CUDA_VISIBLE_DEVICES=90", "SLURM_GPUS_PER_TASK=1", "SLURM_STEP_NUM_TASKS=2"], [], False),
+        (["CUDA_VISIBLE_DEVICES=90", "SLURM_GPUS_PER_TASK=1"], [], True),
+    ],
+)
+def test_ranks_divide_only_what_they_share(loomstep, ranks, root, settings, options, divided):
+    """These cards do not exist, so the cores stand in: without --devices both are divided by the same numbers."""
     cores = len(os.sched_getaffinity(0))
     if cores < 2 or cores != os.cpu_count():
         pytest.skip("ranks divide the cores only when they have all of several")
-    words = ["transform", "default", root / "models/sample.txt", "-o", "out.npy", *CPU, "--log-placement"]
-    for settings, threads in [(["CUDA_VISIBLE_DEVICES=0,1"], cores // 2), ([setting], cores)]:
-        ranks.settings = settings
-        assert ranks(words, words).stderr.count(f", {threads} thread") == 2
+    words = ["transform", "default", root / "models/sample.txt", "-o", "out.npy", *options, "--log-placement"]
+    ranks.settings = settings
+    assert ranks(words, words).stderr.count(f", {cores // 2 if divided else cores} thread") == 2
 
 
 def test_elastic_ranks_are_elastic_replicas(loomstep, ranks):
