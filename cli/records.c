@@ -1,5 +1,6 @@
 #include "records.h"
 
+#include <string.h>
 #include <unistd.h>
 
 loomstep_status run_on_records(pipeline *self, __typeof__(loomstep_engine_transform) *job, loomstep_error *error) {
@@ -23,5 +24,7 @@ static loomstep_status check(pipeline *self, loomstep_error *error) {
 loomstep_status check_records(options *given, loomstep_error *error) {
     given->model.weights = LOOMSTEP_WEIGHTS_OPTIONAL;
     given->placement_log = given->trace = NULL;
+    for (const char *const *name = given->outputs.words; name < given->outputs.words + given->outputs.count; name++)
+        if (strcmp(*name, "nll") == 0 || strcmp(*name, "nll.each") == 0) given->job.flags |= LOOMSTEP_CHECK_FOR_SCORING;
     return with_model(given, check, error);
 }

@@ -3,7 +3,6 @@
 static loomstep_status score(pipeline *self, loomstep_error *error) {
     options *given = self->given;
     if (given->outputs.count > 1) return REFUSE(error, "score takes one --output, a node with the op nll");
-    if (!given->outputs.count) add_word(&given->outputs, "nll");
     char each[PATH_MAX];
     snprintf(each, sizeof each, "%s.each", given->outputs.words[0]);
     if (given->per_token) add_word(&given->outputs, each);
@@ -11,9 +10,8 @@ static loomstep_status score(pipeline *self, loomstep_error *error) {
 }
 
 static loomstep_status run(options *given, loomstep_error *error) {
-    if (!given->check) return with_model(given, score, error);
-    given->job.flags |= LOOMSTEP_CHECK_FOR_SCORING;
-    return check_records(given, error);
+    if (!given->outputs.count) add_word(&given->outputs, "nll");
+    return given->check ? check_records(given, error) : with_model(given, score, error);
 }
 
 const command SCORE_COMMAND = {"score",

@@ -209,7 +209,7 @@ enum {
     LOOMSTEP_HALF_OUTPUT = 4,       /* write float16 */
     LOOMSTEP_SCAN = 8,              /* the input is one sequence, and the records are all its single-site variants */
     LOOMSTEP_HEAT_MAP = 16,         /* draw one unit over the text: as HTML in a .html file, else for a terminal */
-    LOOMSTEP_CHECK_FOR_SCORING = 32 /* loomstep_model_check: a token that the model never predicts is bad too */
+    LOOMSTEP_CHECK_FOR_SCORING = 32 /* loomstep_model_check: a token that the node "nll" has no class for is bad too */
 };
 
 typedef struct loomstep_job_options {

@@ -1,6 +1,7 @@
 /* An engine's life: starting it, running a job on it while watching over it, and stopping it. */
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "runtime/handles.h"
@@ -58,6 +59,7 @@ loomstep_status loomstep_engine_create(const loomstep_plan *plan, const loomstep
     loomstep_engine *made = calloc(1, sizeof *made);
     LS_NEED(made);
     made->plan = plan;
+    made->process = getpid();
     made->crew.machine = &plan->machine;
     made->crew.measure = options.measure || plan->training;
     made->crew.keep_spans = options.measure;
@@ -90,7 +92,7 @@ static bool gpu_may_be_stuck(const loomstep_engine *engine) {
 }
 
 void loomstep_engine_free(loomstep_engine *engine) {
-    if (!engine) return;
+    if (!engine || engine->process != getpid()) return;
     halt(engine);
     if (!join(engine, engine->stalled ? PARTING_SECONDS : engine->stall_seconds) || gpu_may_be_stuck(engine)) {
         atomic_store(&((loomstep_plan *)engine->plan)->held_by_stalled_engine, true);
@@ -183,11 +185,19 @@ static loomstep_status set_job(loomstep_engine *engine, ls_job *job, loomstep_er
     return status;
 }
 
+static void *read_chunks(void *context) {
+    loomstep_engine *engine = context;
+    engine->helper = gettid();
+    ls_job_read_chunks(engine->crew.job);
+    engine->helper = 0;
+    return NULL;
+}
+
 static void run_one_round(loomstep_engine *engine, ls_job *job, const loomstep_job_options *options, double started) {
     pthread_t reader;
     loomstep_error error;
     bool reading = job->read_may_block || ls_job_read_first_chunk(job);
-    if (reading && ls_thread_start(&reader, ls_job_read_chunks, job, &error) != LOOMSTEP_OK) {
+    if (reading && ls_thread_start(&reader, read_chunks, engine, &error) != LOOMSTEP_OK) {
         ls_job_fail(job, &error);
         reading = false;
     }
@@ -198,9 +208,12 @@ static void run_one_round(loomstep_engine *engine, ls_job *job, const loomstep_j
 }
 
 static void *lead(void *context) {
-    ls_crew *crew = context;
+    loomstep_engine *engine = context;
+    ls_crew *crew = &engine->crew;
     loomstep_error error = {0};
+    engine->helper = gettid();
     error.status = crew->job->lead(crew->job, &error);
+    engine->helper = 0;
     crew->job->outcome = error;
     ls_timeline_advance(&crew->leaders_finished);
     return NULL;
@@ -209,7 +222,7 @@ static void *lead(void *context) {
 static void run_led(loomstep_engine *engine, ls_job *job, const loomstep_job_options *options, double started) {
     pthread_t leader;
     int64_t finished = ls_timeline_value(&engine->crew.leaders_finished) + 1;
-    if (ls_thread_start(&leader, lead, &engine->crew, &job->outcome) != LOOMSTEP_OK) return;
+    if (ls_thread_start(&leader, lead, engine, &job->outcome) != LOOMSTEP_OK) return;
     watch(engine, job, options, finished, started);
     pthread_join(leader, NULL);
 }
@@ -226,7 +239,8 @@ static loomstep_status drive(loomstep_engine *engine, ls_job *job, const loomste
 }
 
 loomstep_status ls_engine_take_turn(loomstep_engine *engine, loomstep_error *err) {
-    return pthread_mutex_lock(&engine->turn)
+    if (engine->process != getpid()) return ls_reject(err, "an engine does not survive a fork; create another");
+    return engine->helper == gettid() || pthread_mutex_lock(&engine->turn)
                ? ls_reject(err, "a job's callback cannot use the engine that runs the job")
                : LOOMSTEP_OK;
 }

@@ -42,6 +42,8 @@ struct loomstep_engine {
     pthread_mutex_t turn;  /* held for a whole job */
     pthread_mutex_t guard; /* of `failure` and crew.job */
     loomstep_error failure;
+    pid_t process;        /* a forked child has none of the threads */
+    _Atomic pid_t helper; /* the job's reader or leader thread, which calls `on_skipped` */
     atomic_bool stalled;
     bool has_trained;
     int executor_count;

@@ -29,12 +29,10 @@ bool ls_job_read_first_chunk(ls_job *job) {
                                              job->resumption ? INT64_MAX : CHUNK_TOKENS});
 }
 
-void *ls_job_read_chunks(void *context) {
-    ls_job *job = context;
+void ls_job_read_chunks(ls_job *job) {
     int64_t rows = job->queue.total_rows;
     ls_chunk_limits limits = {(int)LS_MAX(CHUNK_RECORDS, 2 * rows), LS_MAX(CHUNK_TOKENS, CHUNK_TOKENS_A_ROW * rows)};
     for (bool more = !job->read_may_block || ls_job_read_first_chunk(job); more;) more = read_chunk(job, limits);
-    return NULL;
 }
 
 void ls_job_retire(ls_job *job, int replica, const ls_batch *batch, int steps) {

@@ -56,8 +56,8 @@ typedef struct ls_job {
 
 /* The first chunk only fills the batches, so that the devices start at once. False if it was the last, or failed. */
 bool ls_job_read_first_chunk(ls_job *job);
-/* The body of the thread that reads the rest, and the first too if `read_may_block`. */
-void *ls_job_read_chunks(void *job);
+/* On a thread of its own: reads the rest, and the first too if `read_may_block`. */
+void ls_job_read_chunks(ls_job *job);
 /* Copies a window's rows of one per-token input. */
 void ls_write_sequence(const ls_batch *batch, int input, ls_matrix to);
 /* Counts a window as done, once its results are delivered. Its chunks may then be gone. */

@@ -24,12 +24,19 @@ static loomstep_status check_ids(const buffers *b, const ls_chunk *chunk, int in
                 return ls_reject(err, "record %lld, token %lld of '%s': the id %d is not from 0 to %d",
                                  (long long)chunk->first_record + record + 1,
                                  (long long)(i - chunk->offsets[record]) + 1, port->name, ids[i], port->vocabulary - 1);
-    ls_id_range predicted = ls_predicted_ids(&b->engine->plan->graph, port->name);
+    return LOOMSTEP_OK;
+}
+
+/* A stream's very first token is the only one that is not scored. */
+static loomstep_status check_predicted(const ls_job *job, const ls_chunk *chunk, int input, loomstep_error *err) {
+    const loomstep_plan *plan = ((const buffers *)job->context)->engine->plan;
+    ls_id_range predicted = ls_predicted_ids(&plan->graph, plan->inputs[input].name, NULL);
     for (int record = 0; predicted.end && record < chunk->count; record++) {
-        if (ls_check_predicted(predicted, ids + chunk->offsets[record], ls_record_length(chunk, record), 0, err) ==
-            LOOMSTEP_OK)
+        bool goes_on = job->resumption && job->resumption->seen[chunk->first_record + record] > 0;
+        const int32_t *ids = (const int32_t *)chunk->inputs[input] + chunk->offsets[record];
+        if (ls_check_predicted(predicted, ids, !goes_on, ls_record_length(chunk, record), 0, err) == LOOMSTEP_OK)
             continue;
-        ls_error_prefix(err, "record %lld: ", (long long)chunk->first_record + record + 1);
+        ls_job_locate(job, chunk, record, err);
         return LOOMSTEP_BAD_INPUT;
     }
     return LOOMSTEP_OK;
@@ -47,8 +54,11 @@ static loomstep_status read_records(ls_job *job, ls_chunk_limits limits, ls_chun
     b->next += chunk->count;
     *last = b->next == b->records;
     *fraction = (double)b->next / (double)LS_MAX(b->records, 1);
-    for (int i = 0; chunk->offsets && i < b->engine->plan->input_count; i++)
-        if (b->engine->plan->inputs[i].vocabulary) LS_TRY(check_ids(b, chunk, i, err));
+    for (int i = 0; chunk->offsets && i < b->engine->plan->input_count; i++) {
+        if (!b->engine->plan->inputs[i].vocabulary) continue;
+        LS_TRY(check_ids(b, chunk, i, err));
+        LS_TRY(check_predicted(job, chunk, i, err));
+    }
     return LOOMSTEP_OK;
 }
 

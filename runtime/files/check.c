@@ -104,7 +104,8 @@ loomstep_status loomstep_model_check(const loomstep_model *model, const char *in
     /* With someone to tell, every bad record is listed, and not only the first. */
     if (s.given.on_skipped) options.flags |= LOOMSTEP_SKIP_BAD_RECORDS;
     ls_source_request request = {input_path, &options, model->graph.tokenizer, &input, count_record, should_stop, &s};
-    if (options.flags & LOOMSTEP_CHECK_FOR_SCORING) request.predicted = ls_predicted_ids(&model->graph, input.name);
+    if (options.flags & LOOMSTEP_CHECK_FOR_SCORING)
+        request.predicted = ls_predicted_ids(&model->graph, input.name, "nll");
     ls_source *source;
     LS_TRY(ls_source_open(&request, &source, err));
     loomstep_status status = read_all(&s, source, err);

@@ -226,7 +226,7 @@ static loomstep_status prepare(file_job *f, loomstep_error *err) {
                                  note_record,
                                  is_abandoned,
                                  f,
-                                 .predicted = ls_predicted_ids(&plan->graph, plan->inputs[0].name)};
+                                 .predicted = ls_predicted_ids(&plan->graph, plan->inputs[0].name, NULL)};
     if (results->scoring) LS_TRY(check_scoring(f, err));
     LS_TRY(ls_source_open(&request, &f->source, err));
     LS_TRY(choose_form(f, err));

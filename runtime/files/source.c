@@ -148,7 +148,7 @@ static loomstep_status tokenize(const ls_source *source, entry *e, loomstep_erro
     }
     size_t fault_offset = status == LOOMSTEP_OK ? 0 : e->tokens;
     if (status == LOOMSTEP_OK)
-        status = ls_check_predicted(source->request.predicted, tokens_of(source, e), (int64_t)e->tokens,
+        status = ls_check_predicted(source->request.predicted, tokens_of(source, e), 1, (int64_t)e->tokens,
                                     source->added_before, err);
     if (status != LOOMSTEP_OK) ls_record_locate(source->reader, record, fault_offset, err);
     return status;

@@ -68,6 +68,7 @@ def test_a_gap_has_features_but_no_score(loomstep, files):
     assert why in loomstep.refuses("score", *words, "--random-weights", 1)
     result = loomstep("score", *words, "--random-weights", 1, "--on-error", "skip")
     assert why in result.stderr and [line.split()[0] for line in result.stdout.splitlines()] == ["id", "good"]
+    assert why in loomstep.refuses("transform", *words, "--output", "nll", "--check")
     assert "2 records" in loomstep("transform", *words, "--check").stdout
     loomstep("transform", *words, "--random-weights", 1, "-o", "out.npz")
 

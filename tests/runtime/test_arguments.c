@@ -1,5 +1,7 @@
 /* The public header's promises about option structs, NULLs and callbacks. */
 #include <math.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "tests/runtime/small_models.h"
 
@@ -11,6 +13,12 @@ _Static_assert(offsetof(loomstep_job_options, state) == 24, "released fields sta
 _Static_assert(sizeof(loomstep_error) == 1024, "callers allocate it");
 
 static const int LENGTHS[] = {3, 0, 5};
+
+/* It has no class for the gap, id 0. */
+static const char GAPPED_MODEL[] = "format: 1\ntokenizer: {alphabet: '-ab'}\nnodes:\n"
+                                   "  - {name: logits, op: embedding, input: tokens, weight: e, width: 2}\n"
+                                   "  - {name: nll, op: nll, inputs: [logits, tokens], first_token: 1}\n"
+                                   "outputs: [nll]\n";
 
 typedef struct handles {
     workload *work;
@@ -200,6 +208,66 @@ static void a_callback_that_uses_its_engine_is_refused_and_does_not_hang(void **
     assert_ok(job_check(h->job, &error));
 }
 
+typedef struct reporter {
+    loomstep_engine *engine;
+    loomstep_error error;
+} reporter;
+
+static void report_on_skipping(void *context, const char *message) {
+    (void)message;
+    reporter *self = context;
+    char *text;
+    loomstep_engine_report(self->engine, LOOMSTEP_REPORT_LOG, &text, &self->error);
+}
+
+static void so_is_one_on_the_readers_thread(void **state) {
+    (void)state;
+    loomstep_error error;
+    workload *work = solved_workload(GAPPED_MODEL, (int[]){1}, 1);
+    reporter skipper = {start_engine(workload_plan(work, (loomstep_plan_options){.devices = "cpu:0"}))};
+    loomstep_job_options options = {sizeof options, .context = &skipper, .on_skipped = report_on_skipping,
+                                    .flags = LOOMSTEP_SKIP_BAD_RECORDS};
+    assert_ok(loomstep_engine_score(skipper.engine, save("in.txt", span_of("ab\na-\n")).text,
+                                    save("out.tsv", span_of("")).text, &options, &error));
+    assert_non_null(strstr(skipper.error.message, "callback"));
+    stop_engine(skipper.engine);
+    workload_free(work);
+}
+
+static void a_stream_cannot_go_on_with_a_token_that_has_no_class(void **state) {
+    (void)state;
+    loomstep_error error;
+    loomstep_state *carried;
+    float nll;
+    workload *work = solved_workload(GAPPED_MODEL, (int[]){1}, 1);
+    loomstep_engine *engine = start_engine(workload_plan(work, (loomstep_plan_options){.devices = "cpu:0"}));
+    assert_ok(loomstep_state_create(engine->plan, 1, &carried, &error));
+    loomstep_job_options options = {sizeof options, .state = carried};
+    const void *gap = (int32_t[]){0};
+    assert_ok(loomstep_engine_run(engine, 1, (int64_t[]){0, 1}, &gap, &(float *){&nll}, &options, &error));
+    assert_refused(loomstep_engine_run(engine, 1, (int64_t[]){0, 1}, &gap, &(float *){&nll}, &options, &error),
+                   "record 1: token 1 has the id 0");
+    loomstep_state_free(carried);
+    stop_engine(engine);
+    workload_free(work);
+}
+
+static void a_forked_child_is_refused_and_may_free_the_engine(void **state) {
+    handles *h = *state;
+    int outcome;
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (!child) {
+        loomstep_error error;
+        alarm(60);
+        bool refused = job_run(h->job, h->engine, NULL, &error) == LOOMSTEP_BAD_INPUT && strstr(error.message, "fork");
+        loomstep_engine_free(h->engine);
+        _exit(!refused);
+    }
+    assert_int_equal(waitpid(child, &outcome, 0), child);
+    assert_int_equal(outcome, 0);
+}
+
 static void a_plan_without_weights_or_devices_cannot_start(void **state) {
     handles *h = *state;
     loomstep_error error;
@@ -251,6 +319,9 @@ int main(void) {
                                        cmocka_unit_test(bad_option_values_are_refused),
                                        cmocka_unit_test(a_deadline_may_be_infinite),
                                        cmocka_unit_test(a_callback_that_uses_its_engine_is_refused_and_does_not_hang),
+                                       scratch_test(so_is_one_on_the_readers_thread),
+                                       cmocka_unit_test(a_stream_cannot_go_on_with_a_token_that_has_no_class),
+                                       cmocka_unit_test(a_forked_child_is_refused_and_may_free_the_engine),
                                        cmocka_unit_test(a_plan_without_weights_or_devices_cannot_start),
                                        cmocka_unit_test(callbacks_steer_and_hear_the_placement)};
     return cmocka_run_group_tests(tests, open_handles, close_handles);
