@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,20 +25,22 @@ static int standard_stream_of(const struct stat *about) {
     return -1;
 }
 
-static bool has_prefix(const char *path, const char *prefix) {
-    return strncmp(path, prefix, strlen(prefix)) == 0;
+static bool names_a_descriptor(const char *path) {
+    return fnmatch("/dev/fd/*", path, FNM_PATHNAME) == 0 || fnmatch("/proc/*/fd/*", path, FNM_PATHNAME) == 0;
 }
 
 static bool is_written_in_place(const char *path) {
     struct stat about;
-    if (has_prefix(path, "/dev/fd/") || has_prefix(path, "/proc/")) return true;
+    if (names_a_descriptor(path)) return true;
     return stat(path, &about) == 0 && (!S_ISREG(about.st_mode) || standard_stream_of(&about) >= 0);
 }
 
 static FILE *open_in_place(const char *path) {
     struct stat about;
     int stream = stat(path, &about) == 0 ? standard_stream_of(&about) : -1;
-    return stream < 0 ? fopen(path, "we") : fdopen(fcntl(stream, F_DUPFD_CLOEXEC, 0), "w");
+    if (stream >= 0) return fdopen(fcntl(stream, F_DUPFD_CLOEXEC, 0), "w");
+    int flags = names_a_descriptor(path) ? fcntl((int)strtol(strrchr(path, '/') + 1, NULL, 10), F_GETFL) : 0;
+    return fopen(path, flags > 0 && flags & O_APPEND ? "ae" : "we");
 }
 
 /* Where a write to `path` would land, through any links. False if the name is too long. */
@@ -64,7 +67,10 @@ loomstep_status draft_open(draft *self, const char *path, loomstep_error *error)
                       snprintf(self->temporary, PATH_MAX, "%s.%d.partial", self->target, (int)getpid()) >= PATH_MAX))
         return REFUSE(error, "%.200s: the name is too long, or its links never end", path);
     self->file = in_place ? open_in_place(path) : fopen(self->temporary, "we");
-    return self->file ? LOOMSTEP_OK : REFUSE(error, "%s: cannot write: %s", path, strerror(errno));
+    if (!self->file) return REFUSE(error, "%s: cannot write: %s", path, strerror(errno));
+    struct stat old;
+    if (!in_place && stat(path, &old) == 0) (void)fchmod(fileno(self->file), old.st_mode & 0777);
+    return LOOMSTEP_OK;
 }
 
 loomstep_status draft_keep(draft *self, loomstep_error *error) {
@@ -94,8 +100,9 @@ loomstep_status put_text(const char *path, char *text, loomstep_error *error) {
 
 loomstep_status protect_input(const char *input, const char *output, loomstep_error *error) {
     struct stat in, out;
-    bool same = input && output && stat(input, &in) == 0 && stat(output, &out) == 0 && S_ISREG(in.st_mode) &&
-                is_same_file(&in, &out);
+    if (!input || !output) return LOOMSTEP_OK;
+    bool found = (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &in) : stat(input, &in)) == 0;
+    bool same = found && stat(output, &out) == 0 && S_ISREG(in.st_mode) && is_same_file(&in, &out);
     return same ? REFUSE(error, "%s is an input, so it cannot also be written", output) : LOOMSTEP_OK;
 }
 

@@ -64,9 +64,26 @@ def test_a_descriptor_is_written_in_place(loomstep):
         assert process.wait() == 0 and file.read().startswith("digraph")
 
 
+def test_a_descriptor_that_appends_keeps_what_it_holds(loomstep):
+    log = loomstep.folder / "log"
+    log.write_text("earlier\n")
+    with log.open("a") as file:
+        assert loomstep.start("dot", "towers", "-o", f"/dev/fd/{file.fileno()}", pass_fds=[file.fileno()]).wait() == 0
+    assert log.read_text().startswith("earlier\ndigraph")
+
+
+def test_standard_input_is_an_input(loomstep, files):
+    (files / "in.tsv").write_text("some text\n")
+    with (files / "in.tsv").open() as file:
+        assert loomstep.start("score", "model", "-", "-o", "in.tsv", stdin=file).wait() == 2
+    assert (files / "in.tsv").read_text() == "some text\n"
+
+
 def test_a_link_stays_and_its_file_outlasts_a_failure(loomstep, files):
     (files / "out.npy").write_text("earlier")
     loomstep.refuses("transform", "model", "absent.txt", "-o", "other.npy", "--trace", "link")
     assert (files / "out.npy").read_text() == "earlier"
+    (files / "out.npy").chmod(0o600)
     loomstep("dot", "towers", "-o", "link")
+    assert (files / "out.npy").stat().st_mode & 0o777 == 0o600
     assert (files / "link").is_symlink() and (files / "out.npy").read_text().startswith("digraph")
