@@ -87,6 +87,7 @@ loomstep_status ls_row_parser_feed_unquoted(ls_row_parser *parser, ls_line line,
 }
 
 loomstep_status ls_row_parser_feed(ls_row_parser *parser, ls_line line, loomstep_error *err) {
+    if (parser->never_quoted) return ls_row_parser_feed_unquoted(parser, line, err);
     bool starts_row = parser->state != LS_ROW_IN_QUOTES;
     if (starts_row) clear_row(parser);
     LS_TRY(parse_line(parser, line, err));

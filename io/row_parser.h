@@ -16,7 +16,7 @@ enum { LS_MOST_FIELDS = 1 << 20 };
 typedef struct ls_row_parser {
     struct csv_parser csv;
     char separator;
-    bool trims_spaces;
+    bool trims_spaces, never_quoted;
     bool saw_bare_quote;        /* in any row so far: one that no writer who quotes would leave */
     ls_text fields, field_ends; /* the fields end to end, and a size_t for each */
     size_t width;               /* the number of fields; 0 for a blank line. It stops just past LS_MOST_FIELDS. */

@@ -88,12 +88,12 @@ static header_merit choose_header(const table_outline *table, size_t least_width
     return best;
 }
 
-loomstep_status ls_find_table_layout(ls_span sample, char usual_separator, const char *column, ls_table_layout *layout,
-                                     loomstep_error *err) {
+loomstep_status ls_find_table_layout(ls_span sample, char usual_separator, bool never_quoted, const char *column,
+                                     ls_table_layout *layout, loomstep_error *err) {
     const char separators[] = {usual_separator, usual_separator == ',' ? '\t' : ',', ';', '|', LS_NO_SEPARATOR};
     *layout = (ls_table_layout){usual_separator, 0};
     header_merit best = {0};
-    ls_row_parser parser = {0};
+    ls_row_parser parser = {.never_quoted = never_quoted};
     loomstep_status status = LOOMSTEP_OK;
     for (int i = 0; i < LS_COUNT(separators) && status == LOOMSTEP_OK; i++) {
         table_outline table;

@@ -13,7 +13,7 @@ typedef struct ls_table_layout {
 
 /* Prefers a header that names `column`. Failing that it gives the likeliest one, so that an error can list its names.
  */
-loomstep_status ls_find_table_layout(ls_span sample, char usual_separator, const char *column, ls_table_layout *layout,
-                                     loomstep_error *err);
+loomstep_status ls_find_table_layout(ls_span sample, char usual_separator, bool never_quoted, const char *column,
+                                     ls_table_layout *layout, loomstep_error *err);
 
 #endif

@@ -55,8 +55,7 @@ static loomstep_status read_row(ls_record_reader *reader, int64_t *first_line, l
         if (!*first_line) *first_line = reader->lines.number;
         bytes += line.text.length;
         LS_TRY(ls_check_record_size(reader, *first_line, bytes, LS_LONGEST_LINE, "; is a quote left open?", err));
-        LS_TRY((reader->format == &LS_PLAIN_TSV_FORMAT ? ls_row_parser_feed_unquoted : ls_row_parser_feed)(row, line,
-                                                                                                           err));
+        LS_TRY(ls_row_parser_feed(row, line, err));
         if (row->state == LS_ROW_IN_QUOTES && row->separator == '\t' && table->width &&
             *first_line == reader->lines.number)
             LS_TRY(settle_open_quote(reader, line, err));
@@ -124,13 +123,16 @@ static loomstep_status start_table(ls_record_reader *reader, loomstep_error *err
     const char *column = reader->column ? reader->column : reader->usual_column;
     ls_span sample;
     LS_TRY(ls_line_reader_peek(&reader->lines, LS_TABLE_SAMPLE_LINES, &sample, err));
+    ls_row_parser *row = &((table_state *)reader->state)->row;
+    row->never_quoted = reader->format == &LS_PLAIN_TSV_FORMAT;
     ls_table_layout layout;
-    LS_TRY(ls_find_table_layout(sample, reader->format == &LS_CSV_FORMAT ? ',' : '\t', column, &layout, err));
+    LS_TRY(ls_find_table_layout(sample, reader->format == &LS_CSV_FORMAT ? ',' : '\t', row->never_quoted, column,
+                                &layout, err));
     for (int64_t number = 1; number < layout.header_line; number++) {
         ls_line title;
         LS_TRY(ls_line_reader_next(&reader->lines, &title, err));
     }
-    ls_row_parser_restart(&((table_state *)reader->state)->row, layout.separator);
+    ls_row_parser_restart(row, layout.separator);
     return read_header(reader, column, err);
 }
 
@@ -141,8 +143,9 @@ static loomstep_status check_width(const ls_record_reader *reader, int64_t line,
     while (width > table->width && !ls_row_field(&table->row, width - 1).length) width--;
     if (width <= table->width && (width >= table->named_width || table->width == 1)) return LOOMSTEP_OK;
     return ls_reject_record(
-        reader, line, err, "the row has %zu field%s but the header has %zu; a field that holds %s must be quoted",
-        width, width == 1 ? "" : "s", table->width, width > table->width ? "the separator" : "a line break");
+        reader, line, err, "the row has %zu field%s but the header has %zu; a field that holds %s must be quoted%s",
+        width, width == 1 ? "" : "s", table->width, width > table->width ? "the separator" : "a line break",
+        table->row.never_quoted ? ", which plain-tsv does not allow" : "");
 }
 
 /* In a table of one column, a blank line is how an empty record is saved. */

@@ -70,6 +70,7 @@ static void an_open_quote_joins_lines_of_tabs_only_where_it_must(void **state) {
     assert_reads("in.tsv", ambiguous, OPTIONS(.format = "tsv"), "[1=\"a][2=b\"]");
     assert_reads("in.tsv", "n\ttext\n1\t\"a\"\n2\t\"b\"\"\n3\t\"\n", OPTIONS(.format = "plain-tsv"),
                  "[1=\"a\"][2=\"b\"\"][3=\"]");
+    assert_reads("in.tsv", "\"A title\nn\ttext\n1\ta\n", OPTIONS(.format = "plain-tsv"), "[1=a]");
     assert_reads("in.tsv", ambiguous, OPTIONS(.format = "csv"), "[1=a\n2\tb]");
     assert_rejects("in.tsv", BYTES("n\ttext\n1\t\"a\nb\"\n2\t\"cut sho"), NULL,
                    "in.tsv:4: record 2: a quote is opened");
