@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +16,10 @@ typedef enum value_type {
     ANY_TEXT,
     LIST,
     COUNT,
+    COUNT_OR_NONE,
     POSITIVE,
+    POSITIVE_OR_NONE,
+    MOMENTUM,
     SIZE,
     SEED,
     WEIGHT_SEED,
@@ -69,14 +73,14 @@ static const option OPTIONS[] = {
     {"--optimizer", "NAME", TRAIN_OPTIONS, TEXT, AT(train.optimizer), "adam (default) or sgd"},
     {"--learning-rate", "R", TRAIN_OPTIONS, POSITIVE, AT(train.learning_rate), "default 0.001 for adam, 0.1 for sgd"},
     {"--schedule", "SHAPE", TRAIN_OPTIONS, TEXT, AT(train.schedule), "constant (default), linear or cosine"},
-    {"--warmup", "N", TRAIN_OPTIONS, COUNT, AT(train.warmup), "updates over which the rate first rises"},
-    {"--momentum", "B", TRAIN_OPTIONS, POSITIVE, AT(train.momentum), "default 0.9 for adam, none for sgd"},
+    {"--warmup", "N", TRAIN_OPTIONS, COUNT_OR_NONE, AT(train.warmup), "updates over which the rate first rises"},
+    {"--momentum", "B", TRAIN_OPTIONS, MOMENTUM, AT(train.momentum), "default 0.9 for adam, none for sgd"},
     {"--beta2", "B", TRAIN_OPTIONS, POSITIVE, AT(train.beta2), "adam's; default 0.999"},
-    {"--weight-decay", "D", TRAIN_OPTIONS, POSITIVE, AT(train.weight_decay), "default none"},
+    {"--weight-decay", "D", TRAIN_OPTIONS, POSITIVE_OR_NONE, AT(train.weight_decay), "default none"},
     {"--clip", "NORM", TRAIN_OPTIONS, POSITIVE, AT(train.clip), "of the whole gradient; default 1, and inf for none"},
     {"--classes", "LIST", TRAIN_OPTIONS, TEXT, AT(train.classes), "the labels' names, such as bad,good"},
     {"--validation", "FILE", TRAIN_OPTIONS, TEXT, AT(train.validation), "records on which the best model is chosen"},
-    {"--holdout", "FRACTION", TRAIN_OPTIONS, POSITIVE, AT(train.holdout), "or a part of DATA, such as 0.05"},
+    {"--holdout", "FRACTION", TRAIN_OPTIONS, POSITIVE_OR_NONE, AT(train.holdout), "or a part of DATA, such as 0.05"},
     {"--validate-every", "N", TRAIN_OPTIONS, COUNT, AT(train.validate_every), "updates; default 100"},
     {"--patience", "N", TRAIN_OPTIONS, COUNT, AT(train.patience), "stop after N validations without a new best"},
     {"--checkpoint-every", "N", TRAIN_OPTIONS, COUNT, AT(train.checkpoint_every),
@@ -177,10 +181,17 @@ static const char *store(const option *known, const char *value, options *out) {
     case LIST: return add_word(field, value) ? NULL : "fewer repeats";
     case SIZE: return read_size(value, field) ? NULL : "a size, such as 8G or 512MiB";
     case COUNT:
-        if (!read_whole_number(value, &number) || number < 1 || number > INT32_MAX) return "a whole number above 0";
+    case COUNT_OR_NONE:
+        if (!read_whole_number(value, &number) || number < (known->type == COUNT) || number > INT32_MAX)
+            return known->type == COUNT ? "a whole number above 0" : "a whole number";
         *(int32_t *)field = (int32_t)number;
         return NULL;
     case POSITIVE: return (*(double *)field = strtod(value, &end)) > 0 && !*end ? NULL : "a number above 0";
+    case POSITIVE_OR_NONE:
+    case MOMENTUM:
+        if (!((*(double *)field = strtod(value, &end)) >= 0) || *end || !*value) return "a number, 0 or above";
+        if (known->type == MOMENTUM) *(double *)field += DBL_MIN; /* to the library, 0 asks for the default */
+        return NULL;
     case SEED:
     case WEIGHT_SEED:
         if (known->type == WEIGHT_SEED) out->model.weights = LOOMSTEP_WEIGHTS_RANDOM;

@@ -85,3 +85,12 @@ def test_a_reversed_layer_cannot_learn_next_tokens(loomstep):
         [{**node, "direction": "reverse"} if node["op"] == "lstm" else node for node in subject.graph.nodes]
     )
     assert "a reversed layer sees the next token" in loomstep.refuses(*subject.words(*CPU))
+
+
+def test_zero_turns_an_option_off(loomstep):
+    subject = Subject(loomstep, "lstm")
+    zeros = ["--weight-decay", 0, "--warmup", 0, "--holdout", 0]
+    sgd = ["--steps", 4, "--optimizer", "sgd", *CPU]
+    np.testing.assert_array_equal(column(subject.train(*sgd, *zeros, "--momentum", 0)), column(subject.train(*sgd)))
+    adam = [column(subject.train("--steps", 4, *CPU, "--momentum", beta)) for beta in (0, 1e-20, 0.9)]
+    assert np.array_equal(adam[0], adam[1]) and not np.array_equal(adam[0], adam[2])
