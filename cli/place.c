@@ -19,7 +19,6 @@ static loomstep_status place_model(pipeline *self, loomstep_error *error) {
 static loomstep_status place_tasks(const options *given, loomstep_error *error) {
     const char *path = given->operands.words[0];
     char *text;
-    if (!given->device_count) return REFUSE(error, "a task graph needs --device-count N");
     if (given->plan.devices || given->plan.placement || given->plan.topology || given->placement_log)
         return REFUSE(error, "a task graph takes only --device-count, --objective, --json and -o");
     TRY(protect_input(path, given->file, error));

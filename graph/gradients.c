@@ -42,7 +42,7 @@ static loomstep_status aim_at_tokens(pass *p, ls_port *prediction) {
 
 /* A class's loss takes the logits, so a final softmax or sigmoid is left out. */
 static loomstep_status aim_at_labels(pass *p, ls_port *prediction) {
-    const ls_node *node = &p->graph->nodes[prediction->node];
+    ls_node *node = &p->graph->nodes[prediction->node];
     const char *loss = p->objective->loss;
     ls_type type = ls_port_type(p->graph, *prediction);
     bool squashed =
@@ -57,6 +57,8 @@ static loomstep_status aim_at_labels(pass *p, ls_port *prediction) {
         return ls_blame(p->graph, node, ls_reject(p->err, "regression needs one number a record, not %d", type.width),
                         p->err);
     p->objective->kind = !classes ? LS_REGRESSION : type.width > 1 ? LS_CLASS : LS_YES_OR_NO;
+    if (type.width > 1 && node->body.op && node->body.op->state_count)
+        node->body.doubt = "each of its units is taken for a class; a classifier usually ends in a linear node";
     if (!classes || !squashed) return LOOMSTEP_OK;
     *prediction = node->inputs[0];
     p->graph->node_count--;

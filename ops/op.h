@@ -76,6 +76,7 @@ typedef struct ls_operator {
     const char *weight_suffix;           /* after each tensor's name; may be NULL */
     const struct ls_operator *embedding; /* folded into this operator, whose input is then that embedding's ids */
     ls_learning learning;
+    const char *doubt; /* static text, for a warning: it runs, but is likely a mistake. May be NULL. */
 } ls_operator;
 
 typedef struct ls_weight_source {

@@ -13,14 +13,18 @@ static loomstep_status reject_shape(const ls_tensor *found, const ls_tensor *wan
                      open ? " (0 stands for any size)" : "");
 }
 
+const ls_tensor *ls_weight_find(const ls_weight_source *source, const char *name) {
+    for (int i = 0; source->tensors && i < source->count; i++)
+        if (strcmp(source->tensors[i].name, name) == 0) return &source->tensors[i];
+    return NULL;
+}
+
 loomstep_status ls_weight_bind(ls_operator *self, int slot, ls_weight wanted, const ls_weight_source *source,
                                loomstep_error *err) {
     LS_NEED(wanted.tensor.name);
     self->weights[slot] = wanted;
     if (!source->tensors) return LOOMSTEP_OK;
-    const ls_tensor *found = NULL;
-    for (int i = 0; i < source->count && !found; i++)
-        if (strcmp(source->tensors[i].name, wanted.tensor.name) == 0) found = &source->tensors[i];
+    const ls_tensor *found = ls_weight_find(source, wanted.tensor.name);
     if (!found) {
         ls_nearest nearest = {.wrong = wanted.tensor.name};
         for (int i = 0; i < source->count; i++) ls_nearest_offer(&nearest, source->tensors[i].name);

@@ -5,6 +5,8 @@
 #include "base/workers.h"
 #include "ops/op.h"
 
+/* NULL if the source lacks it. */
+const ls_tensor *ls_weight_find(const ls_weight_source *source, const char *name);
 /* Binds the tensor `wanted.tensor.name` to a slot. An axis of 0 takes the file's size, and stays 0 without weights. */
 loomstep_status ls_weight_bind(ls_operator *self, int slot, ls_weight wanted, const ls_weight_source *source,
                                loomstep_error *err);

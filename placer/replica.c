@@ -50,6 +50,10 @@ static int usual_rows(const ls_request *request, const ls_site *site) {
     return gpus == site->count ? gpu_rows : gpus ? ROWS_ON_BOTH : ROWS_ON_A_CPU * LS_CEIL_DIV(threads, 16);
 }
 
+static int wanted_rows(const ls_request *request, const ls_site *site) {
+    return site->lowering.rows ? site->lowering.rows : usual_rows(request, site);
+}
+
 static int usual_steps(const ls_request *request, const ls_site *site, int rows) {
     if (!ls_graph_takes(request->graph, LS_SEQUENCE)) return 1;
     if (ls_needs_whole_records(request->graph)) return LONGEST_WHOLE_RECORD;
@@ -126,7 +130,9 @@ static loomstep_status try_batch(const ls_placement *placement, const ls_costs *
     int count = list_methods(&placement->request, site, methods);
     ls_lowering lowering = site->lowering;
     lowering.rows = rows;
-    if (!lowering.steps) lowering.steps = usual_steps(&placement->request, site, rows);
+    /* By the batch that was wanted: a longer window would undo the saving of a smaller one. */
+    if (!lowering.steps)
+        lowering.steps = usual_steps(&placement->request, site, wanted_rows(&placement->request, site));
     int tokens_a_row = placement->request.update.batch ? LS_TYPICAL_RECORD_TOKENS : WHOLE_TOKENS_A_ROW;
     if (ls_needs_whole_records(placement->request.graph))
         lowering.token_limit =
@@ -153,7 +159,7 @@ static loomstep_status fit(const ls_placement *placement, const ls_site *site, a
     /* Sizes are settled on estimates, so that only the shapes which will run are calibrated. */
     ls_costs estimates = *costs;
     estimates.measure = NULL;
-    int rows = site->lowering.rows ? site->lowering.rows : usual_rows(&placement->request, site);
+    int rows = wanted_rows(&placement->request, site);
     int least = site->lowering.rows ? rows : 1, wanted = rows;
     LS_TRY(try_batch(placement, &estimates, site, rows, best, err));
     if (best->missing > 0 && rows > least) {

@@ -50,8 +50,13 @@ static void warn_of_unlike_replicas(const ls_placement *placement, ls_text *text
 
 loomstep_status ls_placement_warnings(const ls_placement *placement, char **out, loomstep_error *err) {
     const ls_costs *costs = &placement->request.costs;
+    const ls_graph *graph = placement->request.graph;
     ls_text text = {0};
     ls_text_printf(&text, "%s", costs->topology->warnings);
+    for (const ls_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        if (node->body.doubt && !node->leader)
+            ls_text_printf(&text, "warning: %s:%d: node '%s': %s\n", graph->file, node->line, node->name,
+                           node->body.doubt);
     if (costs->reproducible) warn_of_unlike_replicas(placement, &text);
     if (costs->kernel && !any_task_is_forced(placement))
         ls_text_printf(&text, "warning: the kernel '%s' applies to no node on these devices\n", costs->kernel);

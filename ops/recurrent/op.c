@@ -35,11 +35,17 @@ static loomstep_status bind_mlstm(ls_operator *self, const ls_weight_source *sou
     int in = self->inputs[0].width, units = settings->units, wide = LS_GATES * units;
     const int rows[] = {[LS_WX] = in, units, 0, in, units, [LS_GMH] = 0};
     const int columns[] = {wide, wide, wide, units, units, wide, wide, units, units};
-    for (int slot = 0; slot < (settings->weight_norm ? LS_MAX_WEIGHTS : LS_GX); slot++) {
+    for (int slot = 0; slot < LS_MAX_WEIGHTS; slot++) {
         const char *name = settings->layer.given
                                ? ls_pool_format(source->pool, "%s.%d.%s%s", settings->weights, settings->layer.value,
                                                 NAMES[slot], suffix(self))
                                : ls_pool_format(source->pool, "%s.%s%s", settings->weights, NAMES[slot], suffix(self));
+        LS_NEED(name);
+        if (slot == LS_GX && !settings->weight_norm) {
+            if (ls_weight_find(source, name))
+                self->doubt = "its weights have gains, which only 'weight_norm: true' applies";
+            break;
+        }
         ls_weight wanted = slot == LS_B || slot >= LS_GX ? vector(name, columns[slot], slot >= LS_GX)
                                                          : matrix(name, rows[slot], columns[slot], false);
         LS_TRY(ls_weight_bind(self, slot, wanted, source, err));

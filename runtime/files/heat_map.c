@@ -163,7 +163,8 @@ static loomstep_status prepare(ls_results *results, loomstep_error *err) {
     if (ls_results_width(results, 0) != 1)
         return ls_reject(err, "a heat map shows one unit: give --units N, from 0 to %d", port->width - 1);
     if (ls_array_format_of(results->path) != LS_NOT_ARRAYS || results->dtype != LS_F32)
-        return ls_reject(err, "a heat map is text, so it has no --dtype; write it to a terminal or to FILE.html");
+        return ls_reject(
+            err, "a heat map is text, not an array, and has no --dtype; write it to a terminal or to FILE.html");
     return LOOMSTEP_OK;
 }
 

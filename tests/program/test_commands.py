@@ -104,6 +104,9 @@ def test_a_task_graph(loomstep):
     result = json.loads(loomstep("place", "t.dot", "--device-count", 2, "--json").stdout)
     assert result["makespan"] == 6
     assert {task["name"]: task["start"] for task in result["tasks"]} == {"a": 0, "b": 2, "c": 1}
+    assert "--device-count is needed" in loomstep.refuses("place", "t.dot")
+    (loomstep.folder / "t.dot").write_text('digraph { a [Weight="5,2,7"] }')
+    assert json.loads(loomstep("place", "t.dot", "--json").stdout)["makespan"] == 2
 
 
 def test_the_log_explains_every_node_and_does_not_grow(loomstep, sample):
@@ -137,8 +140,19 @@ def test_the_trace_orders_each_copy_after_its_node(loomstep, sample):
 
 
 def test_short_memory_cuts_the_batch_and_says_so(loomstep, sample):
-    result = loomstep("transform", "default", sample, "-o", "out.npy", "--devices", "cpu:0", "--memory-limit", "8M")
-    assert "memory is short, so the batch on cpu:0 is" in result.stderr
+    result = loomstep("transform", "default", sample, "-o", "out.npy", "--devices", "cpu:0", "--memory-limit", "6M")
+    assert int(re.search(r"memory is short, so the batch on cpu:0 is (\d+)", result.stderr)[1]) > 1
+
+
+def test_likely_mistakes_get_a_warning(loomstep, root, sample):
+    (loomstep.folder / "m.yaml").write_text(
+        (root / "models/default.yaml").read_text().replace(", weight_norm: true", "")
+    )
+    words = [sample, "--weights", root / "models/default.safetensors", "--devices", "cpu:0"]
+    assert "m.yaml:8: node 'rnn/0': its weights have gains" in loomstep("score", "m.yaml", *words).stderr
+    assert "warning" not in loomstep("score", "default", *words).stderr
+    labels = ["place", "default", "--train", "--label-column", "label", "--devices", "cpu:0"]
+    assert "node 'mean': each of its units is taken for a class" in loomstep(*labels).stderr
 
 
 def test_ctrl_c_ends_a_job_that_waits_for_input(loomstep):
