@@ -64,6 +64,7 @@ TABLES = [
     ("c", "csv", "# note\nsep=;\n\nid; Text; é\n1; a; b\n\n2; c; d;;\n"),
     ("ti", "", 'id\ttext\n1\t"Fine," she said\n2\t"open\n3\tend\n4\t"two\nlines"\n'),
     ("v", "tsv", "mutant\nK3A\n\nWT\n"),
+    ("", "plain-tsv", '"title\nid\ttext\n1\t"a"\n2\t"b\n'),
 ]
 OTHER_RECORDS = [
     ("", "", "\ufeffone\r\n\ntwo é 😀\rthree"),
