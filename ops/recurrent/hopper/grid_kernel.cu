@@ -12,7 +12,7 @@ constexpr int MULTIPLYING_WARPS = 8;
 constexpr int MULTIPLIERS = MULTIPLYING_WARPS * WARP, FINISHERS = WARPGROUP, THREADS = MULTIPLIERS + FINISHERS;
 constexpr int FEW_UNITS = 8, MANY_UNITS = 16;
 constexpr int REGISTER_STRIPS = 2;
-constexpr int MAX_PASSES = 4, MAX_ROWS = 56; /* of a step; with more of either, the tile kernel is faster */
+constexpr int MAX_PASSES = 4, MAX_ROWS = 56; /* of a step; about where the tile kernel catches up */
 constexpr uint32_t UNWRITTEN = 0xffffffff;
 
 __device__ bool is_incomplete(uint4 octet) {
