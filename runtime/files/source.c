@@ -228,6 +228,8 @@ static loomstep_status fill(ls_source *source, ls_chunk_limits limits, bool *las
         *last = !found;
         if (status == LOOMSTEP_OK && found) LS_TRY(stage(source, &record, err));
         /* Faults are reported in the order of the file, so the records before this one come first. */
+        bool ends_job = status != LOOMSTEP_OK && !(source->request.options->flags & LOOMSTEP_SKIP_BAD_RECORDS);
+        if (ends_job) limits.tokens = 0; /* reserving a whole chunk could fail, and hide the fault */
         if (status != LOOMSTEP_OK || source->count == SLAB_RECORDS || source->text.length >= SLAB_BYTES)
             LS_TRY(empty_slab(source, limits, err));
         if (status != LOOMSTEP_OK) LS_TRY(skip_or_fail(source, &fault, found, err));
