@@ -46,12 +46,16 @@ static loomstep_status reject_name(const char *name, const char *folder, ls_pool
     return ls_reject(err, "%s: no such model file or bundled model%s", name, ls_nearest_hint(&nearest).text);
 }
 
-static loomstep_status find_model(const char *name, ls_pool *pool, const char **path, loomstep_error *err) {
+static loomstep_status refuse_weight_file(const char *name, loomstep_error *err) {
     static const char *const WEIGHTS[] = {".safetensors", ".npz", ".pt", ".pth", ".pkl", ".ckpt", ".bin"};
-    for (int i = 0; is_file(name) && i < LS_COUNT(WEIGHTS); i++)
+    for (int i = 0; i < LS_COUNT(WEIGHTS); i++)
         if (ls_ends_with(name, WEIGHTS[i]))
             return ls_reject(err, "%s holds weights, not a model file; `loomstep import` makes one of them", name);
-    if (is_file(*path = name)) return LOOMSTEP_OK;
+    return LOOMSTEP_OK;
+}
+
+static loomstep_status find_model(const char *name, ls_pool *pool, const char **path, loomstep_error *err) {
+    if (is_file(*path = name)) return refuse_weight_file(name, err);
     if (is_file(*path = ls_pool_format(pool, "%s/model.yaml", name))) return LOOMSTEP_OK;
     const char *folder = bundle_folder(pool);
     bool bundled = !strchr(name, '/') && is_file(*path = ls_pool_format(pool, "%s/%s.yaml", folder, name));

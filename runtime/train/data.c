@@ -17,27 +17,31 @@ typedef struct intake {
     locale_t plain;
 } intake;
 
+/* Leaves *names NULL after the last. */
+static ls_span take_class(const char **names) {
+    const char *name = *names;
+    size_t length = strcspn(name, ",");
+    *names = name[length] ? name + length + 1 : NULL;
+    return ls_strip((ls_span){name, length});
+}
+
 /* Returns how many names there are, and sets *index if one is the label. */
 static int find_class(const char *names, ls_span label, int *index) {
     int count = 0;
-    for (const char *name = names; name; count++) {
-        size_t length = strcspn(name, ",");
-        ls_span known = ls_strip((ls_span){name, length});
+    for (; names; count++) {
+        ls_span known = take_class(&names);
         if (known.length == label.length && memcmp(known.data, label.data, label.length) == 0) *index = count;
-        name = name[length] ? name + length + 1 : NULL;
     }
     return count;
 }
 
 static bool repeats_a_class(const char *names) {
-    int count = 0, last = 0;
-    for (const char *name = names; name; count++) {
-        size_t length = strcspn(name, ",");
-        find_class(names, ls_strip((ls_span){name, length}), &last);
-        if (last != count) return true;
-        name = name[length] ? name + length + 1 : NULL;
+    int later = LS_NONE;
+    while (names && later == LS_NONE) {
+        ls_span name = take_class(&names);
+        find_class(names, name, &later);
     }
-    return false;
+    return later != LS_NONE;
 }
 
 static loomstep_status read_label(const intake *in, ls_span text, float *label, loomstep_error *err) {

@@ -22,7 +22,7 @@ static const char *inside(const ls_trainer *t, ls_pool *pool, const char *name) 
 static loomstep_status protect_inputs(const ls_trainer *t, loomstep_error *err) {
     const loomstep_model *model = t->engine->plan->model;
     const char *written[] = {MODEL, WEIGHTS, METRICS, LS_CHECKPOINT_FILE};
-    const char *read[] = {model->text ? NULL : model->graph.file, model->weights_path, t->data_path,
+    const char *read[] = {loomstep_model_file(model, 0), loomstep_model_file(model, 1), t->data_path,
                           t->training->options.validation};
     struct stat old, input;
     for (int i = 0; i < LS_COUNT(written); i++)
