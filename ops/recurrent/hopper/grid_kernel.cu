@@ -1,4 +1,5 @@
-/* Each block owns 8 or 16 units. Eight warps hold their weights, split by depth; four more add up and apply the gates.
+/* Each block owns 16 units. Eight warps hold their weights, split by depth; four more add up and apply the gates.
+ * A team of blocks owns every unit. Where several teams fit they divide the rows, so that each block reads fewer.
  *
  * Blocks pass h and m through a buffer that has a place for every token and starts filled with a NaN that rounding
  * never produces. Readers poll the data itself, so a step costs one trip through L2 and needs no fence. */
@@ -10,9 +11,11 @@ namespace {
 
 constexpr int MULTIPLYING_WARPS = 8;
 constexpr int MULTIPLIERS = MULTIPLYING_WARPS * WARP, FINISHERS = WARPGROUP, THREADS = MULTIPLIERS + FINISHERS;
-constexpr int FEW_UNITS = 8, MANY_UNITS = 16;
-constexpr int REGISTER_STRIPS = 2;
-constexpr int MAX_PASSES = 4, MAX_ROWS = 56; /* of a step; about where the tile kernel catches up */
+constexpr int BLOCK_UNITS = 16, PASS_ROWS = MMA_ROWS;
+static_assert(BLOCK_UNITS * PASS_ROWS == FINISHERS);
+constexpr int WIDE_UNITS = MOST_GRID_BLOCKS * BLOCK_UNITS, NARROW_UNITS = WIDE_UNITS / 2;
+constexpr int REGISTER_FRAGMENTS = 16;
+constexpr int MAX_PASSES = 4; /* of a team in a step; about where the tile kernel catches up */
 constexpr uint32_t UNWRITTEN = 0xffffffff;
 
 __device__ bool is_incomplete(uint4 octet) {
@@ -35,12 +38,11 @@ __device__ void meet(Meeting meeting) {
 }
 
 /* A block's shared memory, and its two roles. A strip is 16 columns; the cell's are each unit's gates in turn. */
-template <class T, int Units, bool Multiplicative> struct Block {
-    static constexpr int CHUNKS = MOST_GRID_BLOCKS * Units / CHUNK_DEPTH / MULTIPLYING_WARPS; /* for each warp */
-    static constexpr int PASS_ROWS = FINISHERS / Units, ROW_GROUPS = PASS_ROWS / MMA_ROWS;
-    static constexpr int CELL_STRIPS = LS_GATES * Units / MMA_COLUMNS, MIX_STRIP = CELL_STRIPS;
-    static constexpr int STRIPS = CELL_STRIPS + Multiplicative;
-    static constexpr int SUM_PITCH = LS_GATES * Units + 4; /* padded against bank conflicts */
+template <class T, int MostUnits, bool Multiplicative> struct Block {
+    static constexpr int CHUNKS = MostUnits / CHUNK_DEPTH / MULTIPLYING_WARPS; /* for each warp */
+    static constexpr int CELL_STRIPS = LS_GATES * BLOCK_UNITS / MMA_COLUMNS, MIX_STRIP = CELL_STRIPS;
+    static constexpr int STRIPS = CELL_STRIPS + Multiplicative, REGISTER_STRIPS = REGISTER_FRAGMENTS / CHUNKS;
+    static constexpr int SUM_PITCH = LS_GATES * BLOCK_UNITS + 4; /* padded against bank conflicts */
     using Registers = Fragment[REGISTER_STRIPS][CHUNKS];
 
     uint4 spilled[LS_MAX((STRIPS - REGISTER_STRIPS) * CHUNKS, 1)][2][MULTIPLIERS];
@@ -50,6 +52,10 @@ template <class T, int Units, bool Multiplicative> struct Block {
         int token, rows, next_rows;
     };
 
+    /* The team's passes start at these rows. */
+    static __device__ int first_pass() { return blockIdx.y * PASS_ROWS; }
+    static __device__ int next_pass(int row) { return row + gridDim.y * PASS_ROWS; }
+
     /* Calls visit(step, first row, buffer of partial sums, whether it is the cell) in the same order for both roles. */
     template <class Visit> static __device__ void for_each_pass(const ResidentJob &job, Visit visit) {
         auto rows_at = [&](int at) {
@@ -58,16 +64,17 @@ template <class T, int Units, bool Multiplicative> struct Block {
         Step step = {0, rows_at(0), rows_at(1)};
         for (int at = 0, buffer = 0; at < job.steps; at++) {
             int later_rows = rows_at(at + 2);
-            for (int row = 0; Multiplicative && row < step.rows; row += PASS_ROWS)
+            for (int row = first_pass(); Multiplicative && row < step.rows; row = next_pass(row))
                 visit(step, row, buffer ^= 1, std::false_type{});
-            for (int row = 0; row < step.rows; row += PASS_ROWS) visit(step, row, buffer ^= 1, std::true_type{});
+            for (int row = first_pass(); row < step.rows; row = next_pass(row))
+                visit(step, row, buffer ^= 1, std::true_type{});
             step = {step.token + step.rows, step.next_rows, later_rows};
         }
     }
 
     /* The other blocks' results are due when this one's are, and polling for them earlier only slows their stores. */
     static __device__ void hold_polling(Step step) {
-        if (step.rows <= PASS_ROWS) meet(RESULTS_PASSED);
+        if (step.rows <= next_pass(first_pass())) meet(RESULTS_PASSED);
     }
 
     static __device__ int own_octet(int chunk) {
@@ -75,10 +82,10 @@ template <class T, int Units, bool Multiplicative> struct Block {
     }
 
     static __device__ Fragment load_fragment(const PackedLayer &layer, int strip, int chunk) {
-        int depth = own_octet(chunk) * OCTET, first_unit = blockIdx.x * Units;
+        int depth = own_octet(chunk) * OCTET, first_unit = blockIdx.x * BLOCK_UNITS;
         if (depth >= layer.units) return {};
         auto load = [&](int column) {
-            if (strip == MIX_STRIP) return __ldg(layer.mix.octet(first_unit + column % Units, depth));
+            if (strip == MIX_STRIP) return __ldg(layer.mix.octet(first_unit + column, depth));
             column += strip * MMA_COLUMNS;
             int slot = gate_slot(first_unit + column / LS_GATES, column % LS_GATES);
             return __ldg(layer.cell.octet(slot, layer.x_blocks * BLOCK_DEPTH + depth));
@@ -107,26 +114,20 @@ template <class T, int Units, bool Multiplicative> struct Block {
         return {halves[0][threadIdx.x], halves[1][threadIdx.x]};
     }
 
-    static __device__ void receive(uint4 (&octets)[CHUNKS][ROW_GROUPS], const uint4 *passed, int units, int rows,
-                                   int first_row) {
+    static __device__ void receive(uint4 (&octets)[CHUNKS], const uint4 *passed, int units, int rows, int first_row) {
         int row = first_row + threadIdx.x % WARP / 4;
-        auto for_each_octet = [&](auto visit) {
+        auto fetch = [&](int chunk) { return poll(passed + own_octet(chunk) * rows + row); };
 #pragma unroll
-            for (int chunk = 0; chunk < CHUNKS; chunk++)
-#pragma unroll
-                for (int group = 0; group < ROW_GROUPS; group++)
-                    visit(octets[chunk][group], own_octet(chunk), row + group * MMA_ROWS);
-        };
-        for_each_octet([&](uint4 &octet, int index, int row) {
-            octet = index * OCTET < units && row < rows ? poll(passed + index * rows + row) : uint4{};
-        });
+        for (int chunk = 0; chunk < CHUNKS; chunk++)
+            octets[chunk] = own_octet(chunk) * OCTET < units && row < rows ? fetch(chunk) : uint4{};
         spin_until([&] {
             bool complete = true;
-            for_each_octet([&](uint4 &octet, int, int) { complete &= !is_incomplete(octet); });
+#pragma unroll
+            for (uint4 octet : octets) complete &= !is_incomplete(octet);
             if (complete) return true;
-            for_each_octet([&](uint4 &octet, int index, int row) {
-                if (is_incomplete(octet)) octet = poll(passed + index * rows + row);
-            });
+#pragma unroll
+            for (int chunk = 0; chunk < CHUNKS; chunk++)
+                if (is_incomplete(octets[chunk])) octets[chunk] = fetch(chunk);
             return false;
         });
         __syncwarp();
@@ -139,32 +140,26 @@ template <class T, int Units, bool Multiplicative> struct Block {
         for_each_pass(job, [&](Step step, int first_row, int buffer, auto is_cell) {
             constexpr int FIRST = is_cell.value ? 0 : MIX_STRIP, COUNT = is_cell.value ? CELL_STRIPS : 1;
             const uint4 *passed = Multiplicative && is_cell.value ? job.passed_m : job.passed_h;
-            uint4 octets[CHUNKS][ROW_GROUPS];
+            uint4 octets[CHUNKS];
             receive(octets, passed + step.token * (units / OCTET), units, step.rows, first_row);
-            float4 sums[COUNT][ROW_GROUPS] = {};
+            float4 sums[COUNT] = {};
 #pragma unroll
             for (int chunk = 0; chunk < CHUNKS; chunk++)
 #pragma unroll
                 for (int strip = 0; strip < COUNT; strip++) {
                     Fragment weights = fragment_at(registers, FIRST + strip, chunk);
-#pragma unroll
-                    for (int group = 0; group < ROW_GROUPS; group++) {
-                        mma<T>(sums[strip][group], weights.first, octets[chunk][group].x, octets[chunk][group].y);
-                        mma<T>(sums[strip][group], weights.second, octets[chunk][group].z, octets[chunk][group].w);
-                    }
+                    mma<T>(sums[strip], weights.first, octets[chunk].x, octets[chunk].y);
+                    mma<T>(sums[strip], weights.second, octets[chunk].z, octets[chunk].w);
                 }
 #pragma unroll
-            for (int strip = 0; strip < COUNT; strip++)
-#pragma unroll
-                for (int group = 0; group < ROW_GROUPS; group++) {
-                    int row = group * MMA_ROWS + threadIdx.x % 4 * 2,
-                        column = strip * MMA_COLUMNS + threadIdx.x % WARP / 4;
-                    auto &to = partial_sums[buffer][threadIdx.x / WARP];
-                    to[row][column] = sums[strip][group].x;
-                    to[row + 1][column] = sums[strip][group].y;
-                    to[row][column + 8] = sums[strip][group].z;
-                    to[row + 1][column + 8] = sums[strip][group].w;
-                }
+            for (int strip = 0; strip < COUNT; strip++) {
+                int row = threadIdx.x % 4 * 2, column = strip * MMA_COLUMNS + threadIdx.x % WARP / 4;
+                auto &to = partial_sums[buffer][threadIdx.x / WARP];
+                to[row][column] = sums[strip].x;
+                to[row + 1][column] = sums[strip].y;
+                to[row][column + 8] = sums[strip].z;
+                to[row + 1][column + 8] = sums[strip].w;
+            }
             meet(SUMS_WRITTEN);
             hold_polling(step);
         });
@@ -176,16 +171,16 @@ template <class T, int Units, bool Multiplicative> struct Block {
     }
 
     __device__ void finish(const ResidentJob &job) {
-        const int units = job.layer.units, own_row = (threadIdx.x - MULTIPLIERS) / Units,
-                  own_unit = threadIdx.x % Units;
-        const int unit = blockIdx.x * Units + own_unit;
+        const int units = job.layer.units, own_row = (threadIdx.x - MULTIPLIERS) / BLOCK_UNITS,
+                  own_unit = threadIdx.x % BLOCK_UNITS;
+        const int unit = blockIdx.x * BLOCK_UNITS + own_unit;
         auto pass_on = [&](uint4 *passed, int token, int rows, int row, uint32_t pair) {
             uint32_t *to =
                 (uint32_t *)(passed + token * (units / OCTET) + unit / OCTET * rows + row) + unit % OCTET / 2;
             if (unit % 2 == 0 && row < rows) asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(to), "r"(pair));
         };
         const int first_rows = job.first_rows;
-        for (int first_row = 0; first_row < first_rows; first_row += PASS_ROWS) {
+        for (int first_row = first_pass(); first_row < first_rows; first_row = next_pass(first_row)) {
             int row = first_row + own_row;
             float h = row < first_rows ? (float)((const T *)job.h)[row * units + unit] : 0;
             pass_on(job.passed_h, 0, first_rows, row, pair_up(h));
@@ -238,39 +233,36 @@ template <class B> __global__ void __launch_bounds__(THREADS, 1) run_steps(const
     }
 }
 
-template <class B> cudaError_t launch(const ResidentJob &job, int blocks, cudaStream_t stream) {
+template <class B> cudaError_t launch(const ResidentJob &job, dim3 blocks, cudaStream_t stream) {
     cudaError_t code = cudaFuncSetAttribute(run_steps<B>, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(B));
     void *arguments[] = {(void *)&job};
     if (code != cudaSuccess) return code;
     return cudaLaunchCooperativeKernel(run_steps<B>, blocks, THREADS, arguments, sizeof(B), stream);
 }
 
-template <class T> auto launcher(int block_units, bool multiplicative) {
-    if (block_units == FEW_UNITS)
-        return multiplicative ? launch<Block<T, FEW_UNITS, true>> : launch<Block<T, FEW_UNITS, false>>;
-    return multiplicative ? launch<Block<T, MANY_UNITS, true>> : launch<Block<T, MANY_UNITS, false>>;
+template <class T> auto launcher(int units, bool multiplicative) {
+    if (units <= NARROW_UNITS)
+        return multiplicative ? launch<Block<T, NARROW_UNITS, true>> : launch<Block<T, NARROW_UNITS, false>>;
+    return multiplicative ? launch<Block<T, WIDE_UNITS, true>> : launch<Block<T, WIDE_UNITS, false>>;
 }
 
-/* 0 where the weights do not fit. */
-int units_per_block(int units, int multiprocessors) {
-    for (int block_units : {FEW_UNITS, MANY_UNITS})
-        if (units <= block_units * LS_MIN(multiprocessors, MOST_GRID_BLOCKS)) return block_units;
-    return 0;
+int teams_that_fit(int units, int multiprocessors) {
+    return LS_MIN(multiprocessors, MOST_GRID_BLOCKS) * BLOCK_UNITS / units;
 }
 
 } // namespace
 
 int grid_row_limit(int units, int multiprocessors) {
-    int block_units = units_per_block(units, multiprocessors);
-    return block_units ? LS_MIN(MAX_PASSES * FINISHERS / block_units, MAX_ROWS) : 0;
+    return teams_that_fit(units, multiprocessors) * MAX_PASSES * PASS_ROWS;
 }
 
 cudaError_t launch_grid(const ls_cuda_context &cuda, ls_dtype precision, const ResidentJob &job) {
-    int units = job.layer.units, block_units = units_per_block(units, cuda.multiprocessors);
+    int units = job.layer.units;
+    int teams = LS_MIN(teams_that_fit(units, cuda.multiprocessors), LS_CEIL_DIV(job.first_rows, PASS_ROWS));
     size_t passed_bytes = (size_t)job.tokens * units * OPERAND_BYTES * (job.multiplicative ? 2 : 1);
     cudaError_t code = cudaMemsetAsync(job.passed_h, UNWRITTEN & 0xff, passed_bytes, cuda.stream);
-    auto start = (precision == LS_F16 ? launcher<__half> : launcher<__nv_bfloat16>)(block_units, job.multiplicative);
-    return code == cudaSuccess ? start(job, units / block_units, cuda.stream) : code;
+    auto start = (precision == LS_F16 ? launcher<__half> : launcher<__nv_bfloat16>)(units, job.multiplicative);
+    return code == cudaSuccess ? start(job, dim3(units / BLOCK_UNITS, teams), cuda.stream) : code;
 }
 
 } // namespace ls_hopper
