@@ -9,6 +9,8 @@
 
 /* A slab of text is tokenized while it is still in the cache. */
 enum { SLAB_BYTES = 1 << 21, SLAB_RECORDS = 1 << 13, MOST_WORKERS = 12, PAGE = 4096 };
+/* Untouched pages cost only address space, while moving a chunk splits its huge pages. So it grows in long strides. */
+enum { GROWTH = 16 };
 enum { KNOWN_FLAGS = 2 * LOOMSTEP_CHECK_FOR_SCORING - 1 };
 
 /* A record in the slab. Its three parts are kept as offsets, since the slab may move. */
@@ -118,8 +120,8 @@ static loomstep_status make_room(ls_source *source, ls_chunk_limits limits, loom
     if (!chunk->memory) chunk->memory = atomic_exchange(&source->spare, NULL);
     token_memory *memory = chunk->memory;
     if (!memory || memory->capacity < (size_t)source->used * source->token_size) {
-        /* Pages that are never touched cost nothing, so a full chunk's worth is taken at once. */
-        size_t capacity = (size_t)LS_MAX(source->used, limits.tokens) * source->token_size + SLAB_BYTES;
+        int64_t tokens = LS_MAX(source->used, LS_MIN(GROWTH * source->used, limits.tokens));
+        size_t capacity = (size_t)tokens * source->token_size + SLAB_BYTES;
         LS_NEED(memory = realloc(memory, sizeof *memory + capacity));
         chunk->memory = memory;
         memory->capacity = capacity;
@@ -228,8 +230,6 @@ static loomstep_status fill(ls_source *source, ls_chunk_limits limits, bool *las
         *last = !found;
         if (status == LOOMSTEP_OK && found) LS_TRY(stage(source, &record, err));
         /* Faults are reported in the order of the file, so the records before this one come first. */
-        bool ends_job = status != LOOMSTEP_OK && !(source->request.options->flags & LOOMSTEP_SKIP_BAD_RECORDS);
-        if (ends_job) limits.tokens = 0; /* reserving a whole chunk could fail, and hide the fault */
         if (status != LOOMSTEP_OK || source->count == SLAB_RECORDS || source->text.length >= SLAB_BYTES)
             LS_TRY(empty_slab(source, limits, err));
         if (status != LOOMSTEP_OK) LS_TRY(skip_or_fail(source, &fault, found, err));
