@@ -60,16 +60,24 @@ static loomstep_status check_metrics(const ls_trainer *t, int code, loomstep_err
     return code ? ls_fail_errno(err, code, "write the metrics in", t->folder) : LOOMSTEP_OK;
 }
 
+static loomstep_status cut_metrics(const ls_trainer *t, loomstep_error *err) {
+    return check_metrics(t, ftruncate(t->metrics_fd, t->standing.metrics_bytes) ? errno : 0, err);
+}
+
 loomstep_status ls_begin_metrics(ls_trainer *t, loomstep_error *err) {
     struct stat about;
     if (t->standing.best_step && t->standing.best_step < t->standing.step && fstatat(t->folder_fd, WEIGHTS, &about, 0))
         return ls_reject(err, "%s: cannot resume, because %s, the best model so far, is gone", t->folder, WEIGHTS);
-    /* An earlier run's model stays until this one has one, but its checkpoint would not go with the new metrics. */
-    if (!t->standing.step) unlinkat(t->folder_fd, LS_CHECKPOINT_FILE, 0);
     t->metrics_fd = openat(t->folder_fd, METRICS, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (t->metrics_fd < 0 || fstat(t->metrics_fd, &about)) return check_metrics(t, errno, err);
     t->standing.metrics_bytes = LS_MIN(t->standing.metrics_bytes, about.st_size);
-    return check_metrics(t, ftruncate(t->metrics_fd, t->standing.metrics_bytes) ? errno : 0, err);
+    return t->standing.step ? cut_metrics(t, err) : LOOMSTEP_OK;
+}
+
+/* Its model stays until this run has one, but its checkpoint would not go with the new metrics. */
+loomstep_status ls_clear_earlier_run(const ls_trainer *t, loomstep_error *err) {
+    unlinkat(t->folder_fd, LS_CHECKPOINT_FILE, 0);
+    return cut_metrics(t, err);
 }
 
 loomstep_status ls_write_metrics(ls_trainer *t, loomstep_error *err) {

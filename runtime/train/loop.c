@@ -205,6 +205,7 @@ static loomstep_status run_to_the_end(ls_trainer *t, loomstep_error *err) {
         if (has_run_its_length(t) || has_lost_patience(t)) return save(t, true, err);
         if (due || stands_at_its_best(t)) LS_TRY(save(t, false, err));
         LS_TRY(update(t, &due, err));
+        if (t->standing.step == 1 && t->group->rank == 0) LS_TRY(ls_clear_earlier_run(t, err));
         if (every) due = t->standing.step % every == 0;
     }
 }

@@ -101,8 +101,10 @@ loomstep_status ls_checkpoint_is_unfinished(const char *path, bool *unfinished, 
 /* folder.c: the output folder, which only rank 0 touches. */
 #define LS_CHECKPOINT_FILE "checkpoint.safetensors"
 loomstep_status ls_claim_folder(ls_trainer *t, loomstep_error *err);
-/* Cuts the metrics back to the standing, or clears away an earlier run. */
+/* Opens the metrics, and cuts those of a resumed run back to the standing. */
 loomstep_status ls_begin_metrics(ls_trainer *t, loomstep_error *err);
+/* After the first update, so that a run that cannot start loses nothing. */
+loomstep_status ls_clear_earlier_run(const ls_trainer *t, loomstep_error *err);
 loomstep_status ls_write_metrics(ls_trainer *t, loomstep_error *err);
 loomstep_status ls_write_model(ls_trainer *t, loomstep_error *err);
 void ls_leave_folder(ls_trainer *t);

@@ -185,6 +185,21 @@ def test_from_scratch(loomstep):
     assert scored(loomstep, "out") > 0
 
 
+def test_a_run_that_fails_at_once_leaves_the_earlier_one_whole(loomstep):
+    subject = Subject(loomstep, "regression")
+
+    def files():
+        return {path.name: path.read_bytes() for path in (loomstep.folder / "out").iterdir()}
+
+    subject.train("--steps", 3, *CPU)
+    earlier = files()
+    subject.save(subject.start | {"head.b": np.float32([3e38])})
+    assert "of step 1 is not finite" in loomstep(*subject.words(*CPU), status=1).stderr
+    assert files() == earlier
+    subject.save(subject.start)
+    assert list(column(subject.train("--steps", 2, *CPU), "step")) == [1, 2]
+
+
 def test_a_loss_that_is_not_finite_leaves_the_last_checkpoint(loomstep):
     subject = Subject(loomstep, "regression")
     run = ["--optimizer", "sgd", "--clip", "inf", "--checkpoint-every", 1, "--devices", "cpu:0,cpu:1", "--replicas", 2]
