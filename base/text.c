@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
+#include "base/c_locale.h"
 #include "base/numbers.h"
 
 static bool reserve(ls_text *text, size_t extra) {
@@ -29,14 +29,17 @@ void ls_text_append(ls_text *text, const char *bytes, size_t length) {
 
 void ls_text_printf(ls_text *text, const char *format, ...) {
     va_list arguments;
+    locale_t usual = uselocale(ls_c_locale());
     va_start(arguments, format);
     int length = vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
-    if (length < 0 || !reserve(text, (size_t)length)) return;
-    va_start(arguments, format);
-    vsnprintf(text->data + text->length, (size_t)length + 1, format, arguments);
-    va_end(arguments);
-    text->length += (size_t)length;
+    if (length >= 0 && reserve(text, (size_t)length)) {
+        va_start(arguments, format);
+        vsnprintf(text->data + text->length, (size_t)length + 1, format, arguments);
+        va_end(arguments);
+        text->length += (size_t)length;
+    }
+    uselocale(usual);
 }
 
 loomstep_status ls_text_finish(ls_text *text, char **out, loomstep_error *err) {
@@ -106,5 +109,5 @@ ls_label ls_nearest_hint(const ls_nearest *nearest) {
 
 bool ls_ends_with(const char *text, const char *suffix) {
     size_t length = strlen(text), suffix_length = strlen(suffix);
-    return length >= suffix_length && strcasecmp(text + length - suffix_length, suffix) == 0;
+    return length >= suffix_length && ls_same_word(text + length - suffix_length, suffix);
 }

@@ -1,12 +1,11 @@
 #include "graph/yaml_file.h"
 
 #include <float.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
+#include "base/c_locale.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "io/files.h"
@@ -131,12 +130,8 @@ loomstep_status ls_yaml_integer(ls_yaml *yaml, ls_yaml_node node, const char *wh
 
 loomstep_status ls_yaml_number(ls_yaml *yaml, ls_yaml_node node, const char *what, double least, double *out) {
     if (!node) return LOOMSTEP_OK;
-    /* The embedding program's locale may write decimals with a comma. */
-    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
-    if (!plain) return ls_out_of_memory(yaml->err);
     char *end;
-    double value = strtod_l(node->text, &end, plain);
-    freelocale(plain);
+    double value = strtod_l(node->text, &end, ls_c_locale());
     if (end == node->text || *end || !(fabs(value) <= FLT_MAX))
         return ls_yaml_reject(yaml, node, "'%s' needs a finite number, not '%s'", what, node->text);
     if (value < least) return ls_yaml_reject(yaml, node, "'%s' must be at least %g, not %s", what, least, node->text);
@@ -159,7 +154,7 @@ loomstep_status ls_yaml_choice(ls_yaml *yaml, ls_yaml_node node, const char *wha
 loomstep_status ls_yaml_flag(ls_yaml *yaml, ls_yaml_node node, const char *what, bool *out) {
     static const char *const WORDS[] = {"false", "true", "no", "yes"};
     for (int i = 0; node && i < LS_COUNT(WORDS); i++)
-        if (strcasecmp(node->text, WORDS[i]) == 0) {
+        if (ls_same_word(node->text, WORDS[i])) {
             *out = i % 2;
             return LOOMSTEP_OK;
         }

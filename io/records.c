@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
+#include "base/c_locale.h"
 #include "base/numbers.h"
 #include "io/record_formats.h"
 
@@ -38,7 +38,7 @@ static const struct {
 static loomstep_status find_named_format(const char *name, const ls_record_format **format, loomstep_error *err) {
     for (int i = 0; i < LS_COUNT(FORMATS); i++) {
         *format = FORMATS[i].format;
-        if (strcasecmp(name, (*format)->name) == 0) return LOOMSTEP_OK;
+        if (ls_same_word(name, (*format)->name)) return LOOMSTEP_OK;
     }
     *format = NULL;
     return ls_reject(

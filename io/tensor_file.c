@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/c_locale.h"
 #include "base/text.h"
 #include "io/signatures.h"
 #include "io/system.h"
@@ -26,7 +26,7 @@ bool ls_tensor_checked_bytes(const ls_tensor *tensor, size_t element_size, size_
 }
 
 static bool is_web_page(const ls_tensor_file *file) {
-    return file->size >= 9 && (!strncasecmp(file->bytes, "<!doctype", 9) || !strncasecmp(file->bytes, "<html", 5));
+    return file->size >= 9 && (ls_same_start(file->bytes, "<!doctype", 9) || ls_same_start(file->bytes, "<html", 5));
 }
 
 loomstep_status ls_tensor_file_reject_kind(const ls_tensor_file *file, const char *wanted, loomstep_error *err) {

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
+#include "base/c_locale.h"
 #include "base/numbers.h"
 #include "io/unicode.h"
 
@@ -84,14 +84,14 @@ typedef struct change {
 } change;
 
 static bool spells(ls_span text, const char *word) {
-    return text.length == strlen(word) && strncasecmp(text.data, word, text.length) == 0;
+    return text.length == strlen(word) && ls_same_start(text.data, word, text.length);
 }
 
 static char residue_named(ls_span name) {
     if (name.length == 1 && is_letter(*name.data)) return upper(*name.data);
     if (spells(name, "*") || spells(name, "Ter")) return '*';
     for (int i = 0; name.length == 3 && i < RESIDUE_COUNT; i++)
-        if (strncasecmp(name.data, THREE_LETTERS + 3 * i, 3) == 0) return RESIDUES[i];
+        if (ls_same_start(name.data, THREE_LETTERS + 3 * i, 3)) return RESIDUES[i];
     return 0;
 }
 

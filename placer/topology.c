@@ -4,12 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
+
+#include "base/c_locale.h"
 
 static const char *const KINDS[LS_BACKENDS] = {"cpu", "gpu"};
 
 static bool skip(const char **text, const char *prefix) {
-    if (strncasecmp(*text, prefix, strlen(prefix)) != 0) return false;
+    if (!ls_same_start(*text, prefix, strlen(prefix))) return false;
     *text += strlen(prefix);
     return true;
 }

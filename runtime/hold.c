@@ -1,10 +1,11 @@
 #include "runtime/hold.h"
 
 #include <ctype.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/c_locale.h"
 
 enum { HIDDEN, CELL }; /* a recurrent op's states */
 static const float LARGEST_HALF = 65504;
@@ -40,13 +41,9 @@ static loomstep_status find_state(const loomstep_plan *plan, const char *name, h
     return LOOMSTEP_OK;
 }
 
-/* In any locale. */
 static bool read_value(const char *text, float *value) {
     char *end;
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return false;
-    *value = strtof_l(text, &end, plain);
-    freelocale(plain);
+    *value = strtof_l(text, &end, ls_c_locale());
     return end != text && !end[strspn(end, " ")] && fabsf(*value) <= LARGEST_HALF;
 }
 

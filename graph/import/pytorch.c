@@ -2,6 +2,7 @@
  * in the one order in which their widths meet, or in the order of the file where several would do. */
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "base/numbers.h"
 #include "graph/import/leftovers.h"
 #include "graph/import/network.h"
@@ -68,7 +69,7 @@ static bool is_named(const char *prefix, const char *const *words) {
     size_t start = strlen(prefix) - (*prefix != '\0');
     while (start && prefix[start - 1] != '.') start--;
     for (; *words; words++)
-        if (strncasecmp(prefix + start, *words, strlen(*words)) == 0) return true;
+        if (ls_same_start(prefix + start, *words, strlen(*words))) return true;
     return false;
 }
 

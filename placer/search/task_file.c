@@ -1,12 +1,12 @@
 #include "placer/search/task_file.h"
 
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <graphviz/cgraph.h>
 
+#include "base/c_locale.h"
 #include "base/numbers.h"
 #include "graph/cgraph_lock.h"
 #include "io/files.h"
@@ -21,8 +21,7 @@ static const char BLANKS[] = " \t\r\n";
 
 typedef struct reader {
     Agraph_t *graph;
-    locale_t c_locale; /* the host program's own may write 1.5 as 1,5 */
-    int *task_of;      /* [a node's sequence number] */
+    int *task_of; /* [a node's sequence number] */
     ls_pool *pool;
     ls_task_file *file;
 } reader;
@@ -97,12 +96,11 @@ static int count_items(const char *list) {
     return count;
 }
 
-static loomstep_status parse_weights(const reader *in, const char *list, double *weights, int count,
-                                     loomstep_error *err) {
+static loomstep_status parse_weights(const char *list, double *weights, int count, loomstep_error *err) {
     const char *item = list;
     for (int i = 0; i < count; i++) {
         char *end;
-        weights[i] = strtod_l(item, &end, in->c_locale);
+        weights[i] = strtod_l(item, &end, ls_c_locale());
         const char *next = end + strspn(end, BLANKS);
         if (end == item || *next != (i + 1 < count ? ',' : '\0') || isnan(weights[i]))
             return ls_reject(err, "Weight \"%.80s\" is not a number%s", list,
@@ -132,7 +130,7 @@ static loomstep_status read_times(const reader *in, Agnode_t *node, double *time
     int count = count_items(list), devices = in->file->problem.device_count;
     if (count != 1 && count != devices)
         return ls_reject(err, "Weight \"%.80s\" lists %d times, but the device count is %d", list, count, devices);
-    LS_TRY(parse_weights(in, list, times, count, err));
+    LS_TRY(parse_weights(list, times, count, err));
     for (int device = count; device < devices; device++) times[device] = times[0];
     return LOOMSTEP_OK;
 }
@@ -168,7 +166,7 @@ static loomstep_status read_edges(reader *in, loomstep_error *err) {
             ls_problem_edge *edge = &edges[problem->edge_count++];
             *edge = (ls_problem_edge){in->task_of[AGSEQ(node)], in->task_of[AGSEQ(aghead(arrow))], -1, 0};
             const char *delay = attribute(arrow, "Weight");
-            if (!delay || parse_weights(in, delay, &edge->size, 1, err) == LOOMSTEP_OK) continue;
+            if (!delay || parse_weights(delay, &edge->size, 1, err) == LOOMSTEP_OK) continue;
             ls_error_prefix(err, "edge '%.200s' -> '%.200s': ", in->file->names[edge->from], in->file->names[edge->to]);
             return LOOMSTEP_BAD_INPUT;
         }
@@ -218,12 +216,10 @@ loomstep_status ls_task_file_read(const char *path, int device_count, ls_pool *p
     mend_line_ends(text);
     size_t byte_order_mark = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     *file = (ls_task_file){.problem.device_count = device_count};
-    reader in = {.c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0), .pool = pool, .file = file};
-    LS_NEED(in.c_locale);
+    reader in = {.pool = pool, .file = file};
     loomstep_status status = ls_task_outline_check(text + byte_order_mark, err);
     if (status == LOOMSTEP_OK)
         status = read_graph(&in, (source){text + byte_order_mark, length - byte_order_mark}, err);
-    freelocale(in.c_locale);
     if (status == LOOMSTEP_OK) status = reject_cycles(file, pool, err);
     if (status != LOOMSTEP_OK) ls_error_prefix(err, "%s: ", path);
     return status;

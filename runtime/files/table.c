@@ -1,9 +1,9 @@
 /* Results as CSV or TSV: features with a line for each record or token, or scores. Blocks of lines are formatted in
  * parallel. */
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "io/system.h"
 #include "io/table_cells.h"
 #include "ops/nll/nll.h"
@@ -23,7 +23,6 @@ typedef struct table {
     char separator;
     bool by_token, scores_stop;
     int64_t record_values, token_values;
-    locale_t locale; /* the embedding program's might write decimal commas */
     /* The block. */
     int count;
     int64_t first_record, first_token, tokens;
@@ -66,7 +65,7 @@ static void put_score(const table *t, int number, ls_text *to) {
 static void format_slices(void *context, int64_t first, int64_t end, int member) {
     (void)member;
     table *t = context;
-    locale_t usual = uselocale(t->locale);
+    locale_t usual = uselocale(ls_c_locale());
     for (int64_t slice = first; slice < end; slice++) {
         ls_text text = t->slices[slice];
         for (int i = (int)(t->count * slice / SLICES); i < t->count * (slice + 1) / SLICES; i++) {
@@ -146,7 +145,6 @@ static loomstep_status write_header(table *t, loomstep_error *err) {
 
 static loomstep_status write_lines(table *t, loomstep_error *err) {
     ls_results *results = t->results;
-    LS_NEED(t->locale = newlocale(LC_ALL_MASK, "C", (locale_t)0));
     LS_NEW(&results->pool, t->lines, BLOCK_LINES);
     LS_NEW(&results->pool, t->rows, results->store.count);
     for (int i = 0; i < results->store.count; i++)
@@ -174,7 +172,6 @@ static loomstep_status write_table(ls_results *results, loomstep_error *err) {
     for (int i = 0; t.rows && i < results->store.count; i++) free(t.rows[i]);
     for (int slice = 0; slice < SLICES; slice++) free(t.slices[slice].data);
     free(t.ids.data);
-    if (t.locale) freelocale(t.locale);
     return status;
 }
 

@@ -1,9 +1,9 @@
 /* From the user's files to the spools. Every fault in the data is found here, before the first update. */
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "io/hash.h"
 #include "io/records.h"
 #include "io/system.h"
@@ -14,7 +14,6 @@ typedef struct intake {
     ls_trainer *trainer;
     const char *path;
     ls_spool *spool, *held_out; /* the second may be NULL */
-    locale_t plain;
 } intake;
 
 /* Leaves *names NULL after the last. */
@@ -58,7 +57,7 @@ static loomstep_status read_label(const intake *in, ls_span text, float *label, 
         *label = (float)index;
         return index >= 0 ? LOOMSTEP_OK : ls_reject(err, "the label '%s' is none of the classes %s", copy.text, names);
     }
-    *label = strtof_l(copy.text, &end, in->plain);
+    *label = strtof_l(copy.text, &end, ls_c_locale());
     bool number = (size_t)(end - copy.text) == text.length && isfinite(*label);
     if (training->objective.kind == LS_REGRESSION)
         return number ? LOOMSTEP_OK : ls_reject(err, "the label '%s' is not a finite number", copy.text);
@@ -128,7 +127,6 @@ static loomstep_status read_file(intake *in, loomstep_error *err) {
     if (!objective->labelled)
         request.predicted = (ls_id_range){objective->first_token, objective->first_token + objective->classes};
     ls_source *source = NULL;
-    LS_NEED(in->plain = newlocale(LC_NUMERIC_MASK, "C", NULL));
     loomstep_status status = ls_source_open(&request, &source, err);
     for (bool last = false; status == LOOMSTEP_OK && !last;) {
         ls_chunk *chunk = calloc(1, sizeof *chunk);
@@ -136,7 +134,6 @@ static loomstep_status read_file(intake *in, loomstep_error *err) {
         ls_chunk_free(chunk);
     }
     ls_source_close(source);
-    freelocale(in->plain);
     return status;
 }
 

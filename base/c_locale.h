@@ -1,0 +1,24 @@
+/* The embedding program's locale may write 1.5 as 1,5, or not take I for the capital of i. Files and options never do.
+ */
+#ifndef LS_BASE_C_LOCALE_H
+#define LS_BASE_C_LOCALE_H
+
+#include <locale.h>
+#include <stdbool.h>
+#include <strings.h>
+
+/* glibc and musl answer with a built-in object, so this cannot fail and nothing is to be freed. */
+static inline locale_t ls_c_locale(void) {
+    return newlocale(LC_ALL_MASK, "C", (locale_t)0);
+}
+
+/* Whether the first `most` bytes are the same in any letter case. */
+static inline bool ls_same_start(const char *a, const char *b, size_t most) {
+    return strncasecmp_l(a, b, most, ls_c_locale()) == 0;
+}
+
+static inline bool ls_same_word(const char *a, const char *b) {
+    return strcasecmp_l(a, b, ls_c_locale()) == 0;
+}
+
+#endif
