@@ -21,17 +21,20 @@ void ls_queue_destroy(ls_queue *queue) {
     pthread_cond_destroy(&queue->changed);
 }
 
-/* A chunk waits behind the one in use. So does a second, where the batches are large enough that a long record would
- * otherwise come into sight too late to end with the rest. */
-static bool has_room(const ls_queue *queue) {
+/* A chunk waits behind the one in use. So does a second, where a record as long as those seen so far would otherwise
+ * come into sight too late to end with the rest. */
+bool ls_queue_has_room(const ls_queue *queue) {
     int waiting = 0;
     for (int i = 0; i < queue->chunk_count; i++) waiting += queue->chunks[i]->front < queue->chunks[i]->back;
-    return waiting <= (queue->waiting / queue->total_rows < AMPLE_STEPS ? 2 : 1) && queue->chunk_count < LS_MOST_CHUNKS;
+    bool sees_enough = queue->waiting / queue->total_rows >= LS_MIN(2 * queue->longest, AMPLE_STEPS);
+    return waiting <= (sees_enough ? 1 : 2) && queue->chunk_count < LS_MOST_CHUNKS;
 }
 
 bool ls_queue_push(ls_queue *queue, ls_chunk *chunk, bool last) {
-    int64_t tokens = chunk->offsets ? chunk->offsets[chunk->count] - chunk->offsets[0] : 0;
+    int64_t tokens = chunk->offsets ? chunk->offsets[chunk->count] - chunk->offsets[0] : 0, longest = 0;
+    for (int i = 0; i < chunk->count; i++) longest = LS_MAX(longest, ls_record_length(chunk, i));
     pthread_mutex_lock(&queue->mutex);
+    queue->longest = LS_MAX(queue->longest, longest);
     queue->waiting += tokens + chunk->count;
     queue->read_work += tokens + chunk->count;
     queue->closed = last;
@@ -40,7 +43,7 @@ bool ls_queue_push(ls_queue *queue, ls_chunk *chunk, bool last) {
     else
         ls_chunk_free(chunk);
     pthread_cond_broadcast(&queue->changed);
-    while (!last && !queue->abandoned && !has_room(queue)) pthread_cond_wait(&queue->changed, &queue->mutex);
+    while (!last && !queue->abandoned && !ls_queue_has_room(queue)) pthread_cond_wait(&queue->changed, &queue->mutex);
     bool wanted = !last && !queue->abandoned;
     pthread_mutex_unlock(&queue->mutex);
     return wanted;

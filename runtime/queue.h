@@ -20,6 +20,7 @@ typedef struct ls_queue {
     int total_rows;
     double shares[LS_MAX_DEVICES]; /* of the predicted rate */
     int64_t waiting, all_held, held[LS_MAX_DEVICES];
+    int64_t longest; /* of the records read, in tokens */
     int64_t read_work, finished_records, finished_tokens;
 } ls_queue;
 
@@ -35,7 +36,8 @@ void ls_queue_destroy(ls_queue *queue);
 bool ls_queue_push(ls_queue *queue, ls_chunk *chunk, bool last);
 void ls_queue_abandon(ls_queue *queue);
 
-/* The next three are called with the mutex held. */
+/* The rest are called with the mutex held. */
+bool ls_queue_has_room(const ls_queue *queue);
 /* False when the replica should take nothing now. With `wait`, that means never again. */
 bool ls_queue_peek(ls_queue *queue, int replica, bool wait, ls_ticket *ticket);
 /* `work` is what the replica will compute of it. */

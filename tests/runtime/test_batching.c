@@ -175,6 +175,32 @@ static void a_job_may_be_empty_or_span_many_chunks(void **state) {
     workload_free(work);
 }
 
+/* How many chunks are read before any record is taken, when each has one record of `longest` tokens and the rest 100.
+ */
+static int chunks_read_ahead(int rows, int64_t longest) {
+    enum { RECORDS = 1000 };
+    int64_t offsets[RECORDS + 1] = {0};
+    for (int i = 0; i < RECORDS; i++) offsets[i + 1] = longest + (int64_t)100 * i;
+    ls_queue queue;
+    ls_queue_init(&queue, &(double){1}, 1, rows);
+    while (ls_queue_has_room(&queue)) {
+        ls_chunk *chunk = calloc(1, sizeof *chunk);
+        assert_non_null(chunk);
+        *chunk = (ls_chunk){.count = RECORDS, .offsets = offsets, .back = RECORDS};
+        ls_queue_push(&queue, chunk, true);
+    }
+    int chunks = queue.chunk_count;
+    ls_queue_destroy(&queue);
+    return chunks;
+}
+
+static void only_long_records_in_large_batches_are_read_far_ahead(void **state) {
+    (void)state;
+    assert_int_equal(chunks_read_ahead(500, 100), 2);
+    assert_int_equal(chunks_read_ahead(500, 5000), 3);
+    assert_int_equal(chunks_read_ahead(10, 50000), 2);
+}
+
 static void a_reversed_layer_takes_whole_records(void **state) {
     (void)state;
     static const int LENGTHS[] = {100, 3, 0, 99, 64, 101};
@@ -278,6 +304,7 @@ int main(void) {
                                        cmocka_unit_test(sorting_puts_a_record_after_its_closest_kin),
                                        cmocka_unit_test(a_prefix_may_be_longer_than_the_batcher_looks_ahead),
                                        scratch_test(a_job_may_be_empty_or_span_many_chunks),
+                                       cmocka_unit_test(only_long_records_in_large_batches_are_read_far_ahead),
                                        cmocka_unit_test(a_reversed_layer_takes_whole_records),
                                        scratch_test(graphs_with_odd_inputs_and_outputs),
                                        cmocka_unit_test(records_of_any_length_on_the_cpu),
