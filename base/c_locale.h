@@ -1,5 +1,4 @@
-/* The embedding program's locale may write 1.5 as 1,5, or not take I for the capital of i. Files and options never do.
- */
+/* Files and options ignore the embedding program's locale, where 1.5 may be 1,5 and I not the capital of i. */
 #ifndef LS_BASE_C_LOCALE_H
 #define LS_BASE_C_LOCALE_H
 
