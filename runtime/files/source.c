@@ -9,7 +9,6 @@
 
 /* A slab of text is tokenized while it is still in the cache. */
 enum { SLAB_BYTES = 1 << 21, SLAB_RECORDS = 1 << 13, MOST_WORKERS = 12, PAGE = 4096 };
-/* Untouched pages cost only address space, while moving a chunk splits its huge pages. So it grows in long strides. */
 enum { GROWTH = 16 };
 enum { KNOWN_FLAGS = 2 * LOOMSTEP_CHECK_FOR_SCORING - 1 };
 
@@ -115,17 +114,27 @@ static loomstep_status stage(ls_source *source, const ls_record *record, loomste
     return LOOMSTEP_OK;
 }
 
+/* Untouched pages cost only address space. Strides that end at the limit leave little to move at the last of them. */
+static int64_t room_for(int64_t tokens, int64_t limit) {
+    while (limit / GROWTH > tokens) limit /= GROWTH;
+    return LS_MAX(limit, tokens);
+}
+
 static loomstep_status make_room(ls_source *source, ls_chunk_limits limits, loomstep_error *err) {
     ls_chunk *chunk = source->chunk;
     if (!chunk->memory) chunk->memory = atomic_exchange(&source->spare, NULL);
     token_memory *memory = chunk->memory;
-    if (!memory || memory->capacity < (size_t)source->used * source->token_size) {
-        int64_t tokens = LS_MAX(source->used, LS_MIN(GROWTH * source->used, limits.tokens));
-        size_t capacity = (size_t)tokens * source->token_size + SLAB_BYTES;
-        LS_NEED(memory = realloc(memory, sizeof *memory + capacity));
-        chunk->memory = memory;
-        memory->capacity = capacity;
-        (void)madvise((char *)memory - (uintptr_t)memory % PAGE, capacity, MADV_HUGEPAGE);
+    size_t room = (size_t)room_for(source->used, limits.tokens) * source->token_size;
+    if (!memory || memory->capacity < room) {
+        /* realloc would copy the unused part too, and into small pages. */
+        size_t capacity = room + SLAB_BYTES;
+        token_memory *larger = malloc(sizeof *larger + capacity);
+        LS_NEED(larger);
+        (void)madvise((char *)larger - (uintptr_t)larger % PAGE, capacity, MADV_HUGEPAGE);
+        larger->capacity = capacity;
+        if (memory) memcpy(larger->tokens, memory->tokens, (size_t)source->entries[0].start * source->token_size);
+        free(memory);
+        chunk->memory = memory = larger;
     }
     source->input = memory->tokens;
     return LOOMSTEP_OK;
