@@ -83,11 +83,11 @@ static bool reserve(ls_batcher *b, const track *t) {
 static bool relate(ls_batcher *b, int previous, track *next) {
     const track *kin = &b->tracks[previous];
     ls_ticket ticket = next->row.ticket;
-    if (kin->row.ticket.chunk != ticket.chunk) return false;
-    int64_t common = ls_common_prefix(ticket.chunk, ls_row_record(&kin->row, 0), ls_row_record(&next->row, 0));
-    bool adjacent = ticket.position == kin->row.ticket.position + kin->row.copies ||
-                    ticket.position + 1 == kin->row.ticket.position;
-    if (common == kin->length && common == next->length && adjacent) return true;
+    bool before = ticket.position + 1 == kin->row.ticket.position,
+         after = ticket.position == kin->row.ticket.position + kin->row.copies;
+    if (kin->row.ticket.chunk != ticket.chunk || !(before || after)) return false;
+    int64_t common = ticket.chunk->common[ticket.position + before];
+    if (common == kin->length && common == next->length) return true;
     next->delay = (int)LS_MIN(LS_MIN(common, LS_MAX(next->length - 1, 0)) / b->steps, HORIZON - 1);
     next->row.done = (int64_t)next->delay * b->steps;
     if (!next->delay) return false;

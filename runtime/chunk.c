@@ -4,29 +4,15 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "runtime/trunk.h"
 
 /* Records stay side by side when they share this many tokens, a usual window's worth. */
 enum { KINSHIP_TOKENS = 16 };
-/* Twice this must fit in the upper half of a key's branch. */
-enum { TRUNK_TOKENS = 4096 };
-
-static int64_t common_start(const int32_t *x, const int32_t *y, int64_t most) {
-    enum { STRIDE = 16 };
-    int64_t same = 0;
-    while (same + STRIDE <= most && memcmp(x + same, y + same, STRIDE * sizeof *x) == 0) same += STRIDE;
-    while (same < most && x[same] == y[same]) same++;
-    return same;
-}
-
-int64_t ls_common_prefix(const ls_chunk *chunk, int a, int b) {
-    int64_t most = LS_MIN(ls_record_length(chunk, a), ls_record_length(chunk, b));
-    return most ? common_start(ls_record_ids(chunk, a), ls_record_ids(chunk, b), most) : 0;
-}
 
 /* The first two settle most comparisons without touching the records. */
 typedef struct sort_key {
-    uint64_t head;
-    uint32_t branch;
+    ls_branches branches;
+    uint32_t head;
     int record;
 } sort_key;
 
@@ -40,7 +26,7 @@ static int by_tokens(const void *left, const void *right, void *context) {
     const ls_chunk *chunk = context;
     const sort_key *a = left, *b = right;
     if (a->head != b->head) return a->head < b->head ? -1 : 1;
-    if (a->branch != b->branch) return a->branch < b->branch ? -1 : 1;
+    if (a->branches != b->branches) return a->branches < b->branches ? -1 : 1;
     int64_t a_length = ls_record_length(chunk, a->record), b_length = ls_record_length(chunk, b->record),
             common = LS_MIN(a_length, b_length);
     int order = common ? memcmp(ls_record_ids(chunk, a->record), ls_record_ids(chunk, b->record),
@@ -49,36 +35,14 @@ static int by_tokens(const void *left, const void *right, void *context) {
     return order ? order : a_length != b_length ? (a_length < b_length ? -1 : 1) : a->record - b->record;
 }
 
-/* What three records mostly agree on. In a library of mutants, that is their wild type. */
-typedef struct trunk {
-    int length;
-    int32_t ids[TRUNK_TOKENS];
-} trunk;
-
-static void find_trunk(const ls_chunk *chunk, trunk *found) {
-    const int a = 0, b = chunk->count / 2, c = chunk->count - 1;
-    found->length = (int)LS_MIN(LS_MIN(ls_record_length(chunk, a), ls_record_length(chunk, b)),
-                                LS_MIN(ls_record_length(chunk, c), TRUNK_TOKENS));
-    for (int i = 0; i < found->length; i++)
-        found->ids[i] = ls_record_ids(chunk, ls_record_ids(chunk, a)[i] == ls_record_ids(chunk, b)[i] ? a : c)[i];
-}
-
-/* Where a record leaves the trunk and with which token, in the order of a dictionary. */
-static uint32_t find_branch(const trunk *from, const int32_t *ids, int64_t length) {
-    int64_t place = common_start(ids, from->ids, LS_MIN(length, from->length));
-    if (place == from->length) return (uint32_t)TRUNK_TOKENS << 16;
-    if (place == length) return (uint32_t)place << 16;
-    uint32_t token = (uint32_t)LS_MIN(ids[place], UINT16_MAX - 1) + 1;
-    return (uint32_t)(ids[place] < from->ids[place] ? place : 2 * TRUNK_TOKENS - place) << 16 | token;
-}
-
 /* A merge sort, in which each worker sorts one run and then writes its share of each merge. */
 typedef struct sorting {
     ls_chunk *chunk;
     int (*compare)(const void *, const void *, void *);
     sort_key *keys, *merged;
     int64_t count, run;
-    trunk *trunk;
+    ls_trunk *trunk;
+    ls_branches *branches; /* by record */
 } sorting;
 
 static void make_keys(void *context, int64_t first, int64_t end, int member) {
@@ -90,8 +54,17 @@ static void make_keys(void *context, int64_t first, int64_t end, int member) {
         uint64_t hash = 1;
         for (int64_t i = 0; i < LS_MIN(length, KINSHIP_TOKENS); i++)
             hash = (hash ^ (uint32_t)ids[i]) * 0x9e3779b97f4a7c15U;
-        s->keys[record] = (sort_key){hash, find_branch(s->trunk, ids, length), record};
+        s->branches[record] = ls_find_branches(s->trunk, ids, length);
+        s->keys[record] = (sort_key){s->branches[record], (uint32_t)(hash >> 32), record};
     }
+}
+
+static void measure_common_prefixes(void *context, int64_t first, int64_t end, int member) {
+    (void)member;
+    const sorting *s = context;
+    const int *order = s->chunk->order;
+    for (int64_t at = LS_MAX(first, 1); at < end; at++)
+        s->chunk->common[at] = ls_common_prefix(s->chunk, s->branches, order[at - 1], order[at]);
 }
 
 static void sort_runs(void *context, int64_t first, int64_t end, int member) {
@@ -156,25 +129,29 @@ static loomstep_status sort(ls_chunk *chunk, bool by_prefix, ls_pool *scratch, l
     LS_NEW(scratch, records.merged, chunk->count);
     LS_NEW(scratch, families.keys, chunk->count);
     LS_NEW(&chunk->pool, chunk->order, chunk->count);
-    for (int i = 0; i < chunk->count; i++) records.keys[i] = (sort_key){(uint64_t)i, .record = i};
-    if (by_prefix && chunk->count > 1) {
+    for (int i = 0; i < chunk->count; i++) records.keys[i] = (sort_key){.head = (uint32_t)i, .record = i};
+    by_prefix = by_prefix && chunk->count > 1;
+    if (by_prefix) {
         LS_NEW(scratch, records.trunk, 1);
-        find_trunk(chunk, records.trunk);
+        LS_NEW(scratch, records.branches, chunk->count);
+        LS_NEW(&chunk->pool, chunk->common, chunk->count);
+        ls_find_trunk(chunk, records.trunk);
         share(&records, chunk->count, make_keys);
         sort_keys(&records);
     }
     const sort_key *keys = records.keys;
     for (int i = 0; i < chunk->count; i++) {
         if (i == 0 || keys[i].head != keys[i - 1].head)
-            families.keys[families.count++] = (sort_key){UINT64_MAX, .record = i};
+            families.keys[families.count++] = (sort_key){.head = UINT32_MAX, .record = i};
         sort_key *family = &families.keys[families.count - 1];
-        family->head = LS_MIN(family->head, UINT64_MAX - (uint64_t)ls_record_length(chunk, keys[i].record));
+        family->head = LS_MIN(family->head, UINT32_MAX - (uint32_t)ls_record_length(chunk, keys[i].record));
     }
     families.merged = records.merged;
     sort_keys(&families);
     for (int family = 0, next = 0; family < families.count; family++)
         for (int first = families.keys[family].record, i = first; i < chunk->count && keys[i].head == keys[first].head;)
             chunk->order[next++] = keys[i++].record;
+    if (by_prefix) share(&records, chunk->count, measure_common_prefixes);
     chunk->back = chunk->undelivered = chunk->count;
     return LOOMSTEP_OK;
 }

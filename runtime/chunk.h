@@ -32,6 +32,7 @@ typedef struct ls_chunk {
 
     /* Kept by the queue. */
     int *order;      /* the records, with neighbours that share prefixes, and long ones early */
+    int64_t *common; /* by place in that order: tokens shared with the record before; NULL unless sorted by prefix */
     int front, back; /* order[front, back) still waits */
     int undelivered;
 } ls_chunk;
@@ -49,7 +50,6 @@ static inline const int32_t *ls_record_ids(const ls_chunk *chunk, int record) {
     return (const int32_t *)chunk->inputs[0] + ls_record_start(chunk, record);
 }
 
-int64_t ls_common_prefix(const ls_chunk *chunk, int a, int b);
 loomstep_status ls_chunk_sort(ls_chunk *chunk, bool by_prefix, loomstep_error *err);
 void ls_chunk_free(ls_chunk *chunk);
 

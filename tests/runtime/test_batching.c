@@ -117,6 +117,12 @@ static void forks_of_forks_at_any_batch_and_window(void **state) {
     workload_free(work);
 }
 
+static int64_t common_prefix(const ls_chunk *chunk, int a, int b) {
+    int64_t same = 0, most = LS_MIN(ls_record_length(chunk, a), ls_record_length(chunk, b));
+    while (same < most && ls_record_ids(chunk, a)[same] == ls_record_ids(chunk, b)[same]) same++;
+    return same;
+}
+
 /* The batcher forks a record from the one before it, so no earlier one may share more. Ids pass 16 bits here. */
 static void sorting_puts_a_record_after_its_closest_kin(void **state) {
     (void)state;
@@ -139,14 +145,16 @@ static void sorting_puts_a_record_after_its_closest_kin(void **state) {
         assert_ok(ls_workers_create(workers, &shared.sorters, &error));
         assert_ok(ls_chunk_sort(&shared, true, &error));
         assert_memory_equal(shared.order, chunk.order, RECORDS * sizeof *chunk.order);
+        assert_memory_equal(shared.common, chunk.common, RECORDS * sizeof *chunk.common);
         ls_workers_destroy(shared.sorters);
         ls_pool_free(&shared.pool);
     }
     int related = 0;
     for (int i = 1; i < RECORDS; i++) {
         int64_t most = 0;
-        for (int j = 0; j < i; j++) most = LS_MAX(most, ls_common_prefix(&chunk, chunk.order[j], chunk.order[i]));
-        if (most >= WINDOW) assert_int_equal(ls_common_prefix(&chunk, chunk.order[i - 1], chunk.order[i]), most);
+        for (int j = 0; j < i; j++) most = LS_MAX(most, common_prefix(&chunk, chunk.order[j], chunk.order[i]));
+        assert_int_equal(chunk.common[i], common_prefix(&chunk, chunk.order[i - 1], chunk.order[i]));
+        if (most >= WINDOW) assert_int_equal(chunk.common[i], most);
         related += most >= WINDOW;
     }
     assert_in_range(related, RECORDS / 4, RECORDS);
