@@ -26,7 +26,8 @@ static int by_tokens(const void *left, const void *right, void *context) {
     const ls_chunk *chunk = context;
     const sort_key *a = left, *b = right;
     if (a->head != b->head) return a->head < b->head ? -1 : 1;
-    if (a->branches != b->branches) return a->branches < b->branches ? -1 : 1;
+    if (a->branches.first != b->branches.first) return a->branches.first < b->branches.first ? -1 : 1;
+    if (a->branches.second != b->branches.second) return a->branches.second < b->branches.second ? -1 : 1;
     int64_t a_length = ls_record_length(chunk, a->record), b_length = ls_record_length(chunk, b->record),
             common = LS_MIN(a_length, b_length);
     int order = common ? memcmp(ls_record_ids(chunk, a->record), ls_record_ids(chunk, b->record),

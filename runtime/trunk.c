@@ -6,7 +6,7 @@
 
 /* A branch is a rank above a token. Ranks rise with the place for tokens below the trunk's, and then fall for those
  * above it. */
-enum { BRANCH_BITS = 32, TOKEN_BITS = 16, NO_TOKEN = 0, ANY_LARGE_TOKEN = UINT16_MAX };
+enum { TOKEN_BITS = 16, NO_TOKEN = 0, ANY_LARGE_TOKEN = UINT16_MAX };
 
 static int64_t common_start(const int32_t *x, const int32_t *y, int64_t most) {
     enum { STRIDE = 16 };
@@ -42,14 +42,13 @@ ls_branches ls_find_branches(const ls_trunk *trunk, const int32_t *ids, int64_t 
     uint32_t first = find_branch(trunk, ids, length, 0);
     uint16_t token = (uint16_t)first;
     bool goes_on = token != NO_TOKEN && token != ANY_LARGE_TOKEN;
-    return (ls_branches)first << BRANCH_BITS | (goes_on ? find_branch(trunk, ids, length, place_of(first) + 1) : 0);
+    return (ls_branches){first, goes_on ? find_branch(trunk, ids, length, place_of(first) + 1) : 0};
 }
 
 int64_t ls_common_prefix(const ls_chunk *chunk, const ls_branches *branches, int a, int b) {
-    for (int shift = BRANCH_BITS; shift >= 0; shift -= BRANCH_BITS) {
-        uint32_t x = (uint32_t)(branches[a] >> shift), y = (uint32_t)(branches[b] >> shift);
-        if (x != y) return LS_MIN(place_of(x), place_of(y));
-    }
+    const ls_branches x = branches[a], y = branches[b];
+    if (x.first != y.first) return LS_MIN(place_of(x.first), place_of(y.first));
+    if (x.second != y.second) return LS_MIN(place_of(x.second), place_of(y.second));
     int64_t most = LS_MIN(ls_record_length(chunk, a), ls_record_length(chunk, b));
     return most ? common_start(ls_record_ids(chunk, a), ls_record_ids(chunk, b), most) : 0;
 }

@@ -14,7 +14,9 @@ typedef struct ls_trunk {
 
 /* The first two places at which a record leaves the trunk, and its tokens there. Unequal ones compare as their records
  * would in a dictionary. */
-typedef uint64_t ls_branches;
+typedef struct ls_branches {
+    uint32_t first, second;
+} ls_branches;
 
 void ls_find_trunk(const ls_chunk *chunk, ls_trunk *trunk);
 ls_branches ls_find_branches(const ls_trunk *trunk, const int32_t *ids, int64_t length);
